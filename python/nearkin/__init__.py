@@ -5,6 +5,7 @@ from types import ModuleType
 
 from ._base import NotFittedError, clone
 from ._core import __version__
+from .encoding import TableEncoder
 from .metrics import (
     accuracy_score,
     balanced_accuracy_score,
@@ -17,13 +18,32 @@ from .metrics import (
     r2_score,
     recall_score,
 )
+from .model_file import load, save
+from .neighbors import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+)
+from .scalers import MinMaxScaler, StandardScaler
 from .splitting import KFold, LeaveOneOut, StratifiedKFold, train_test_split
 
 __all__ = [
     "KFold",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
     "LeaveOneOut",
+    "MinMaxScaler",
+    "NearestNeighbors",
     "NotFittedError",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "StandardScaler",
     "StratifiedKFold",
+    "TableEncoder",
     "__version__",
     "accuracy_score",
     "balanced_accuracy_score",
@@ -31,16 +51,18 @@ __all__ = [
     "clone",
     "confusion_matrix",
     "f1_score",
+    "load",
     "mean_absolute_error",
     "mean_squared_error",
     "precision_score",
     "r2_score",
     "recall_score",
+    "save",
     "train_test_split",
 ]
 
 # These load on first use, so that importing nearkin costs little more than importing NumPy.
-_LAZY_MODULES = ("dask", "datasets", "plot")
+_LAZY_MODULES = ("dask", "datasets", "plot", "workflow")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,10 +174,10 @@ def for_core(table: Any) -> Any:
     """A table from `as_table` as the core takes it: an array, or the tuple of a CSR matrix."""
     if not isinstance(table, np.ndarray):
         return _csr_parts(table)
-    if table.dtype == np.bool_:
-        return table.view(np.uint8)
     if table.dtype in CORE_DTYPES:
         return table if table.flags.aligned else table.copy()
+    if table.dtype == np.bool_:
+        return table.view(np.uint8)
     return table.astype(np.float32 if np.can_cast(table.dtype, np.float32) else np.float64)
 
 
@@ -191,20 +191,36 @@ def _csr_parts(matrix: Any) -> tuple[Array, Array, Array, int]:
         csr = csr.copy()
         csr.sum_duplicates()
     return (
-        np.require(csr.data[: csr.nnz], np.float64, "CA"),
-        np.require(csr.indices[: csr.nnz], np.int32, "CA"),
-        np.require(csr.indptr, np.int64, "CA"),
+        np.require(csr.data[: csr.nnz], np.float64, ["C", "A"]),
+        np.require(csr.indices[: csr.nnz], np.int32, ["C", "A"]),
+        np.require(csr.indptr, np.int64, ["C", "A"]),
         csr.shape[1],
     )
 
 
-def refuse_cells(values: Array, bad: Array, rule: str) -> None:
-    """Raise a ValueError that gives the rule and the first bad value with its place, if any."""
-    if bad.any():
-        at = np.unravel_index(bad.argmax(), bad.shape)
-        place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))
+def from_core(rows: Any) -> Any:
+    """The table that the core's rows stand for."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix(rows[:3], shape=(len(rows[2]) - 1, rows[3]))
+
+
+def refuse_cells(table: Any, bad: Array | Callable[[Array], Array], rule: str) -> None:
+    """Raise a ValueError that gives the rule and the first bad value with its place, if any.
+
+    ``bad`` is a mask of an array's values or a CSR matrix's stored ones, or a function to make it.
+    """
+    values = table if isinstance(table, np.ndarray) else table.data
+    mask = bad(values) if callable(bad) else bad
+    if mask.any():
+        at: tuple[Any, ...] = np.unravel_index(mask.argmax(), mask.shape)
         value = "NaN" if values[at] != values[at] else values[at]
-        raise ValueError(f"{rule}, got {value}" + (f" at {place}." if place else "."))
+        if values is not table:
+            at = (np.searchsorted(table.indptr, at[0], "right") - 1, table.indices[at])
+        place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))
+        raise ValueError(f"{rule}, got {value}" + (f" at {place}." if place else ".")) from None
 
 
 def as_sample_weight(sample_weight: Any, n_rows: int) -> Array:
@@ -235,6 +251,9 @@ class Columns(NamedTuple):
 
     def read(self, X: Any, owner: str) -> Any:
         """`as_table` of later input, with a data frame's columns matched by name."""
+        plain = type(X) is np.ndarray and self.names is None and X.dtype.kind in "fiub"
+        if plain and X.shape[1:] == (self.width,) and len(X):
+            return X
         given = column_names(X)
         if given != self.names:
             if given is None:

@@ -9,8 +9,11 @@ import copy
 import functools
 import inspect
 import numbers
+import os
 import reprlib
 import sys
+import threading
+import weakref
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -64,10 +67,23 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+_LOCKS: weakref.WeakKeyDictionary[Any, threading.Lock] = weakref.WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_LOCKS.clear)  # Their holders do not exist in the child.
+
+
+def exclusive(estimator: Any) -> threading.Lock:
+    """The lock that makes fits of one estimator take turns, so that none loses another's rows.
+
+    Queries never take it. It is kept outside the estimator, which must pickle and copy.
+    """
+    return _LOCKS.setdefault(estimator, threading.Lock())
+
+
 def sklearn_setting(name: str, default: str) -> str:
     """A value from ``sklearn.set_config``, if scikit-learn is loaded."""
-    get_config = getattr(sys.modules.get("sklearn"), "get_config", dict)
-    return get_config().get(name, default)
+    get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
+    return get_config().get(name, default) if get_config else default
 
 
 def clone(estimator: T) -> T:
@@ -163,7 +179,22 @@ class Estimator:
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise _not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise self._not_fitted()
+
+    def _not_fitted(self) -> NotFittedError:
+        return _not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _get_state(self) -> dict[str, Any]:
+        """What was learned, as plain values and arrays."""
+        self._check_fitted()
+        return {k: v for k, v in vars(self).items() if k[-1] == "_" and k[0] != "_"}
+
+    def _set_state(self, state: dict[str, Any]) -> Self:
+        """Become the fitted model that had this state and our parameters."""
+        learned = all(name[-1:] == "_" and name[0] != "_" for name in state)
+        require(learned, "The state", "made of fitted attributes", list(state))
+        self.__dict__ = vars(self) | state
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         state = vars(self)
