@@ -97,11 +97,15 @@ def encode(labels: Array) -> tuple[Array, Array]:
         place = {label: at for at, label in enumerate(distinct)}
         codes = np.fromiter(map(place.__getitem__, values), np.int32, len(values))
         return np.fromiter(distinct, labels.dtype, len(distinct)), codes
-    whole = labels.dtype.kind in "iub" and len(labels) > 0
-    if whole and labels.min() >= 0 and (top := int(labels.max())) <= len(labels):
-        slots, seen = labels.astype(np.intp, copy=False), np.zeros(top + 1, bool)
-        seen[slots] = True
-        places = np.cumsum(seen, dtype=np.int32) - np.int32(1)
-        return np.flatnonzero(seen).astype(labels.dtype), places.take(slots)
+    if labels.dtype.kind in "iubf" and len(labels):
+        # Whole numbers in a short range need no sorting: each has a slot in a table.
+        low, high = labels.min().item(), labels.max().item()
+        if -(2**31) < low <= high < min(low + len(labels), 2**31):
+            slots = labels.astype(np.intp)
+            if labels.dtype.kind != "f" or (slots == labels).all():
+                slots -= int(low)
+                seen = np.bincount(slots) > 0
+                places = np.cumsum(seen, dtype=np.int32) - np.int32(1)
+                return (np.flatnonzero(seen) + int(low)).astype(labels.dtype), places.take(slots)
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels).astype(np.int32)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,18 +17,13 @@ from ._arrays import (
     refuse_cells,
 )
 from ._base import ParameterError, Transformer, check_choice, exclusive, require
+from ._moments import extremes, moments, pooled, row_blocks
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-# Numbers handled at once: few enough to stay in the cache, enough to hide NumPy's cost per call.
-_BLOCK_CELLS = 1 << 16
-# Tables narrower than this are summed column by column, since short rows make slow NumPy loops.
-_NARROW = 32
 # A column whose relative spread is below this holds one value and its rounding errors.
 _ROUNDING = np.finfo(np.float64).eps
-# Below this, a float64 variance has lost digits.
-_LEAST_VARIANCE = 1e-300
 
 
 def _refuse_infinity(table: Any) -> None:
@@ -43,11 +37,6 @@ def _refuse_extremes(extreme: Array) -> None:
             f"The spread of column {extreme.argmax()} of X is too large or too small for float64. "
             "Multiply the column by a constant first."
         )
-
-
-def _row_blocks(table: Array) -> Iterator[slice]:
-    step = max(_BLOCK_CELLS // table.shape[1], 8)
-    return (slice(start, start + step) for start in range(0, len(table), step))
 
 
 class _Scaler(Transformer):
@@ -82,16 +71,21 @@ class _Scaler(Transformer):
     def _apply(table: Array, steps: list[tuple[np.ufunc, Any]], copy: bool) -> Array:
         """Apply each step, with its number for each column. float32 stays float32."""
         dtype = np.float32 if table.dtype.kind == "f" and table.itemsize <= 4 else np.float64
-        steps = [(step, np.asarray(by, dtype)) for step, by in steps]
         _refuse_infinity(table)
         in_place = not copy and table.dtype == dtype and table.flags.writeable
         result = table if in_place else np.empty_like(table, dtype)
-        for rows in _row_blocks(table) if result.flags.c_contiguous else [slice(None)]:
+        blocks = list(row_blocks(table)) if result.flags.c_contiguous else [slice(None)]
+        steps = [(step, np.asarray(by, dtype).reshape(1, -1)) for step, by in steps]
+        if len(blocks) > 1:
+            # With operands of a block's own shape, NumPy runs one long loop, not one for each row.
+            shape = result[blocks[0]].shape
+            steps = [(step, np.broadcast_to(by, shape).copy()) for step, by in steps]
+        for rows in blocks:
             source, block = table[rows], result[rows]
             if source.dtype != dtype or not steps:
                 block[:], source = source, block
             for step, by in steps:
-                source = step(source, by, out=block)
+                source = step(source, by[: len(block)], out=block)
         return result
 
     def __sklearn_tags__(self) -> Any:
@@ -100,83 +94,6 @@ class _Scaler(Transformer):
         tags.input_tags.sparse = not getattr(self, "with_mean", True)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _sums(table: Array, weights: Array | None, centre: Array, power: int) -> tuple[Array, Array]:
-    """Each column's weighted count of numbers, and its weighted sum of (x - centre) ** power."""
-    count, total = np.zeros((2, table.shape[1]))
-    for rows in _row_blocks(table):
-        # The layout depends on the shape alone, so frames and arrays round alike.
-        block = np.array(table[rows], np.float64, order="F" if table.shape[1] < _NARROW else "C")
-        block -= centre
-        if power == 2:
-            block *= block
-        if weights is not None:
-            block *= weights[rows, None]
-        sums = block.sum(axis=0)
-        if np.isnan(sums).any():
-            present = ~np.isnan(table[rows])
-            sums = np.where(present, block, 0).sum(axis=0)
-            count += (present if weights is None else present * weights[rows, None]).sum(axis=0)
-        else:
-            count += len(block) if weights is None else weights[rows].sum()
-        total += sums
-    return count, total
-
-
-def _dense_moments(table: Array, weights: Array | None) -> tuple[Array, Array, Array]:
-    """Each column's count, mean and variance."""
-    # Sums measured from a value of the column keep their digits, and are 0 if it is constant.
-    origin = table[0].astype(np.float64)
-    if (missing := np.isnan(origin)).any():
-        origin[missing] = np.fmin.reduce(table[:, missing])
-    count, total = _sums(table, weights, origin, 1)
-    mean = origin + total / count
-    variance = _sums(table, weights, mean, 2)[1] / count
-    if table.dtype == np.float64 and (tiny := variance < _LEAST_VARIANCE).any():
-        tiny[tiny] = np.fmax.reduce(abs(table[:, tiny] - origin[tiny])) > 0
-        variance[tiny] = np.nan  # Not constant, yet its squares vanished.
-    return count, mean, variance
-
-
-def _sparse_moments(table: Any, weights: Array | None) -> tuple[Array, Array, Array]:
-    """Each column's count, mean and variance, where cells that are not stored are zeros."""
-    if not table.has_canonical_format:
-        table = table.copy()
-        table.sum_duplicates()
-    values, columns = table.data.astype(np.float64), table.indices.astype(np.intp)
-    weights = np.ones(table.shape[0]) if weights is None else weights
-    cell_weights = np.repeat(weights, np.diff(table.indptr))
-
-    def summed(terms: Array) -> Array:
-        return np.bincount(columns, terms, table.shape[1])
-
-    count = np.full(table.shape[1], weights.sum())
-    # Summed in the same order as the stored cells, so that a full column has exactly no zeros.
-    zeros = weights.cumsum()[-1] - summed(cell_weights)
-    if (missing := np.isnan(values)).any():
-        count -= summed(cell_weights * missing)
-        values[missing] = cell_weights[missing] = 0
-    origin = np.zeros(table.shape[1])
-    if (full := zeros == 0).any():
-        origin[full] = np.nan_to_num(table[:1].toarray()[0, full])
-        values -= origin[columns]
-    shift = summed(values * cell_weights) / count
-    values -= shift[columns]
-    return (
-        count,
-        origin + shift,
-        (summed(values * values * cell_weights) + zeros * shift**2) / count,
-    )
-
-
-def _pooled(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Array, Array, Array]:
-    """The count, mean and variance of two batches together."""
-    (n1, mean1, var1), (n2, mean2, var2) = first, second
-    share, gap = n2 / (n1 + n2), mean2 - mean1
-    mean, variance = mean1 + share * gap, (1 - share) * (var1 + share * gap**2) + share * var2
-    empty = [np.broadcast_to(n1 == 0, gap.shape), n2 == 0]
-    return n1 + n2, np.select(empty, [mean2, mean1], mean), np.select(empty, [var2, var1], variance)
 
 
 class StandardScaler(_Scaler):
@@ -224,12 +141,11 @@ class StandardScaler(_Scaler):
 
     def _update(self, table: Any, columns: Columns, known: dict[str, Any], weight: Any) -> Self:
         weights = None if weight is None else as_sample_weight(weight, table.shape[0])
-        given, measure = table, _sparse_moments if is_sparse(table) else _dense_moments
         if weights is not None and not weights.all():
             _refuse_infinity(table)
             table, weights = table[weights > 0], weights[weights > 0]
         with np.errstate(all="ignore"):
-            count, mean, variance = measure(table, weights)
+            count, mean, variance = moments(table, weights)
             if known:
                 learned = [known[name] for name in ("mean_", "var_")]
                 if (learned[1] is None and self.with_std) or (
@@ -237,11 +153,11 @@ class StandardScaler(_Scaler):
                 ):
                     raise ValueError("partial_fit must keep with_mean and with_std. Call fit.")
                 before = [np.zeros_like(mean) if value is None else value for value in learned]
-                count, mean, variance = _pooled(
+                count, mean, variance = pooled(
                     (known["n_samples_seen_"], *before), (count, mean, variance)
                 )
         if not np.isfinite(variance).all():
-            _refuse_infinity(given)
+            _refuse_infinity(table)
             _refuse_extremes(~np.isfinite(variance if self.with_std else mean) & (count > 0))
         scale = np.sqrt(variance)
         scale[scale <= _ROUNDING * abs(mean)] = 1
@@ -277,10 +193,14 @@ class StandardScaler(_Scaler):
         if not is_sparse(table):
             return self._apply(table, steps[::-1] if inverse else steps, copy)
         _refuse_infinity(table)
-        result = table.astype(np.float32 if table.dtype == np.float32 else np.float64, copy=copy)
+        dtype = np.float32 if table.dtype == np.float32 else np.float64
+        values = table.data.astype(dtype, copy=copy and not steps)
         for step, by in steps:
-            result.data = step(result.data, by.astype(result.dtype).take(result.indices))
-        return result
+            terms = by.astype(dtype).take(table.indices)
+            values = step(
+                values, terms, out=terms if copy or not values.flags.writeable else values
+            )
+        return type(table)((values, table.indices.copy(), table.indptr.copy()), table.shape)
 
     def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
         """Say whether scikit-learn's metadata routing passes ``sample_weight`` to `fit`."""
@@ -344,8 +264,9 @@ class MinMaxScaler(_Scaler):
         valid = pair and all(isinstance(end, numbers.Real) for end in ends)
         rule = "two finite numbers, the smaller first"
         require(valid and -np.inf < ends[0] < ends[1] < np.inf, "feature_range", rule, ends)
-        low = np.fmin(np.fmin.reduce(table), known.get("data_min_", np.nan), dtype=np.float64)
-        high = np.fmax(np.fmax.reduce(table), known.get("data_max_", np.nan), dtype=np.float64)
+        low, high = extremes(table)
+        low = np.fmin(low, known.get("data_min_", np.nan), dtype=np.float64)
+        high = np.fmax(high, known.get("data_max_", np.nan), dtype=np.float64)
         with np.errstate(all="ignore"):
             scale = (ends[1] - ends[0]) / _span(low, high)
             if (extreme := np.isinf(high - low) | np.isinf(low) | np.isinf(scale)).any():
