@@ -1,0 +1,81 @@
+//! Allocations that fail with an error. Anything whose size follows the input comes from here.
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::MmapMut;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::error::{Error, Result};
+
+/// From this size on a buffer is mapped: huge pages then save more than the system call costs.
+const MAPPED_BYTES: usize = 1 << 21;
+
+pub fn reserve<T>(vec: &mut Vec<T>, more: usize) -> Result<()> {
+    vec.try_reserve(more).map_err(|_| Error::Memory(more.saturating_mul(size_of::<T>())))
+}
+
+pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    reserve(&mut vec, len)?;
+    vec.resize(len, value);
+    Ok(vec)
+}
+
+pub fn collected<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let mut items = items.into_iter();
+    let mut vec = Vec::new();
+    reserve(&mut vec, items.size_hint().0)?;
+    items.try_for_each(|item| reserve(&mut vec, 1).map(|()| vec.push(item)))?;
+    Ok(vec)
+}
+
+pub trait Plain: FromBytes + IntoBytes + Immutable + Copy + Send + Sync {}
+impl<T: FromBytes + IntoBytes + Immutable + Copy + Send + Sync> Plain for T {}
+
+/// Zeroed numbers that start on a cache line. The pages of a large buffer are first touched by
+/// whichever threads fill it, so making one is not a serial step.
+pub enum Buffer<T> {
+    Heap { padded: Vec<T>, skip: usize },
+    Mapped(MmapMut),
+}
+
+impl<T: Plain> Buffer<T> {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes < MAPPED_BYTES {
+            let mut padded = filled(len + 64 / size_of::<T>(), T::new_zeroed())?;
+            let skip = padded.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
+            padded.truncate(skip + len);
+            return Ok(Self::Heap { padded, skip });
+        }
+        let map = MmapMut::map_anon(bytes).map_err(|_| Error::Memory(bytes))?;
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage); // Only a hint.
+        Ok(Self::Mapped(map))
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&**self)
+    }
+}
+
+impl<T: Plain> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Heap { padded, skip } => &padded[*skip..],
+            Self::Mapped(map) => <[T]>::ref_from_bytes(map).unwrap_or_default(),
+        }
+    }
+}
+
+impl<T: Plain> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        match self {
+            Self::Heap { padded, skip } => &mut padded[*skip..],
+            Self::Mapped(map) => <[T]>::mut_from_bytes(map).unwrap_or_default(),
+        }
+    }
+}

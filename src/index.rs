@@ -1,0 +1,158 @@
+//! Training rows, held in one or more parts that each have an engine.
+//!
+//! An index never changes. Appending makes a new one that shares the old parts, and merges the last
+//! of them whenever they come near in size, so each row is indexed only a few times in all.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::dense::Dense;
+use crate::distance::Distance;
+use crate::engine::Engine;
+use crate::error::{Result, require};
+use crate::matrix::Survey;
+use crate::pool::Job;
+use crate::simd::Isa;
+use crate::table::{Rows, Table};
+
+/// Row numbers fit in 32 bits, with room for padding and marks.
+pub const MOST_ROWS: usize = i32::MAX as usize;
+/// A part is merged with those after it unless it is this many times their size. Trades the cost
+/// of appending against the number of parts that a query visits.
+const PART_RATIO: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Algorithm {
+    Auto,
+    /// The plain scan.
+    Brute,
+    KdTree,
+    BallTree,
+}
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub algorithm: Algorithm,
+    /// The rows in a tree's leaf, rounded up to whole tiles.
+    pub leaf_size: usize,
+    /// The number of neighbours to plan for. Any number can be asked for.
+    pub k: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub rows: Range<usize>,
+    pub engine: Arc<dyn Engine>,
+}
+
+#[derive(Clone)]
+pub struct Index {
+    pub(crate) parts: Vec<Part>,
+    pub(crate) distance: Arc<Distance>,
+    pub(crate) survey: Survey,
+    pub(crate) isa: Isa,
+    options: Options,
+    features: usize,
+}
+
+impl Index {
+    pub fn new(
+        rows: &Table,
+        distance: Arc<Distance>,
+        options: Options,
+        isa: Isa,
+        job: &Job,
+    ) -> Result<Self> {
+        let (count, features) = rows.shape();
+        require!(
+            count > 0 && features > 0,
+            "X needs at least 1 row and 1 feature, got {count} by {features}"
+        );
+        distance.check_features(features)?;
+        Self { parts: Vec::new(), distance, survey: Survey::default(), isa, options, features }
+            .appended(rows, job)
+    }
+
+    /// This index with more rows after its own.
+    pub fn appended(&self, rows: &Table, job: &Job) -> Result<Self> {
+        let total = self.shape().0 + rows.shape().0;
+        require!(total <= MOST_ROWS, "an index holds at most {MOST_ROWS} rows, got {total}");
+        let mut index = Self { survey: self.survey.and(self.check(rows, job)?), ..self.clone() };
+        let mut start = self.shape().0;
+        if start == total {
+            return Ok(index);
+        }
+        while let Some(part) =
+            index.parts.pop_if(|part| part.rows.len() < PART_RATIO * (total - start))
+        {
+            start = part.rows.start;
+        }
+        let engine = if start == self.shape().0 {
+            index.engine(rows, job)?
+        } else {
+            let old = self.rows(start..self.shape().0, job)?;
+            let all = Rows::join(&[old.view(), rows.view()], index.survey, self.isa, job)?;
+            drop(old);
+            index.engine(&all.view(), job)?
+        };
+        index.parts.push(Part { rows: start..total, engine });
+        Ok(index)
+    }
+
+    fn engine(&self, rows: &Table, job: &Job) -> Result<Arc<dyn Engine>> {
+        match rows {
+            Table::Dense(matrix) => Ok(Arc::new(Dense::new(
+                matrix,
+                self.survey,
+                &self.distance,
+                self.options,
+                self.isa,
+                job,
+            )?)),
+        }
+    }
+
+    /// Refuses rows or queries that do not suit this index.
+    pub(crate) fn check(&self, rows: &Table, job: &Job) -> Result<Survey> {
+        let features = rows.shape().1;
+        require!(
+            features == self.features,
+            "X has {features} features, but the training rows have {}",
+            self.features
+        );
+        rows.check(&self.distance, self.isa, job)
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        (self.parts.last().map_or(0, |part| part.rows.end), self.features)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.parts.iter().map(|part| part.engine.bytes()).sum()
+    }
+
+    /// How the first part, which is the largest, is searched.
+    pub fn plan(&self) -> String {
+        self.parts[0].engine.plan()
+    }
+
+    /// A copy of some training rows, at least one.
+    pub fn rows(&self, rows: Range<usize>, job: &Job) -> Result<Rows> {
+        let mut pieces = Vec::new();
+        for Part { rows: own, engine } in &self.parts {
+            let (start, end) = (rows.start.max(own.start), rows.end.min(own.end));
+            if start < end {
+                pieces.push(engine.export(start - own.start..end - own.start, job)?);
+            }
+        }
+        match <[Rows; 1]>::try_from(pieces) {
+            Ok([piece]) => Ok(piece),
+            Err(pieces) => Rows::join(
+                &pieces.iter().map(Rows::view).collect::<Vec<_>>(),
+                self.survey,
+                self.isa,
+                job,
+            ),
+        }
+    }
+}

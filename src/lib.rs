@@ -1,0 +1,32 @@
+//! Exact k-nearest-neighbour search. docs/code.md is the map, and docs/search.md has the proofs.
+
+mod batch;
+mod buffer;
+mod collect;
+mod dense;
+mod distance;
+mod engine;
+mod error;
+mod index;
+mod matrix;
+mod plan;
+mod points;
+mod pool;
+#[cfg(feature = "python")]
+mod python;
+mod scan;
+mod screen;
+mod search;
+mod select;
+mod simd;
+mod table;
+mod tree;
+
+pub use distance::Distance;
+pub use error::{Error, Result};
+pub use index::{Algorithm, Index, Options};
+pub use matrix::Matrix;
+pub use pool::{Job, set_thread_limit, thread_count};
+pub use search::{Search, Within};
+pub use simd::Isa;
+pub use table::{Rows, Table};

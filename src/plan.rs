@@ -1,0 +1,183 @@
+//! Choosing a tree, a screen or the scan, by counting the work that each does for sampled rows.
+//!
+//! No clock is read, so the same rows always get the same plan; and every plan gives the same answer.
+
+use crate::buffer::{collected, filled};
+use crate::collect::Collector;
+use crate::distance::Distance;
+use crate::error::{Result, require};
+use crate::index::Algorithm;
+use crate::matrix::Survey;
+use crate::points::{Points, Query};
+use crate::pool::Job;
+use crate::scan::{TILE, row_cycles, scan};
+use crate::screen::{self, Design};
+use crate::simd::Isa;
+use crate::tree::{Tree, partition};
+
+/// The rows that stand in for queries: trades the time to fit against the noise in the counts.
+const PROBES: usize = 24;
+/// Trials use one row in this many.
+const THINNING: usize = 16;
+/// Below this many cycles for a scan, nothing else repays its fixed costs.
+const LEAST_CYCLES: f64 = 400.0;
+/// The same for a screen alone.
+const LEAST_SCREEN_CYCLES: f64 = 4000.0;
+/// Beyond this many features a tree's boxes take too much memory, and cells do its work.
+const MOST_TREE_FEATURES: usize = 64;
+/// The same where the tree needs float64 copies of unit rows beside the rows themselves.
+const MOST_COPIED_FEATURES: usize = 4;
+
+pub struct Problem<'a> {
+    pub points: &'a Points,
+    /// The rows that have a point, ascending.
+    pub rows: &'a [u32],
+    pub distance: &'a Distance,
+    /// How much a difference counts on each axis.
+    pub stretch: &'a [f64],
+    pub k: usize,
+    pub leaf_rows: usize,
+    pub isa: Isa,
+}
+
+pub enum Choice {
+    Scan,
+    Screen(Design),
+    /// With the power of the distance.
+    Tree(f64),
+}
+
+/// Some training rows as queries, and a guess at the key of each one's k-th neighbour.
+pub struct Probes {
+    pub points: Vec<f64>,
+    pub keys: Vec<f64>,
+}
+
+/// The way to search, and a guess at its cycles for a query.
+pub fn choose(problem: &Problem, algorithm: Algorithm, job: &Job) -> Result<(Choice, f64)> {
+    let (count, width) = (problem.rows.len(), problem.points.width());
+    let k = problem.k.min(count) as f64;
+    // A scan is offered about k ln(n / k) rows that it must keep for a while.
+    let scanning = count as f64 * row_cycles(width)
+        + 25.0 * k * (1.0 + (count as f64 / k.max(1.0)).max(1.0).ln());
+    let power = problem.distance.power();
+    if matches!(algorithm, Algorithm::KdTree | Algorithm::BallTree) {
+        require!(
+            power.is_some_and(|p| p >= 1.0),
+            "a tree needs a Minkowski distance with p of 1 or more; use algorithm=\"auto\""
+        );
+    }
+    let (Some(p), 1..) = (power, count) else { return Ok((Choice::Scan, scanning)) };
+    match algorithm {
+        Algorithm::KdTree | Algorithm::BallTree => {
+            return Ok((Choice::Tree(p), problem.tree_cycles(p, job)?));
+        }
+        Algorithm::Auto if scanning > LEAST_CYCLES && count >= 4 * TILE => {}
+        _ => return Ok((Choice::Scan, scanning)),
+    }
+
+    let mut best = (Choice::Scan, scanning);
+    if width <= if problem.points.are_stored() { MOST_TREE_FEATURES } else { MOST_COPIED_FEATURES }
+    {
+        let cycles = problem.tree_cycles(p, job)?;
+        if cycles < best.1 {
+            best = (Choice::Tree(p), cycles);
+        }
+    }
+    if best.1 > LEAST_SCREEN_CYCLES + 200.0 * k
+        && let Some((design, cycles)) = screen::design(problem, p, &problem.probes(job)?, job)?
+        && cycles < best.1
+    {
+        best = (Choice::Screen(design), cycles);
+    }
+    Ok(best)
+}
+
+impl Problem<'_> {
+    /// Up to `size` rows, ascending: one drawn from each of equal stretches.
+    pub fn sample(&self, size: usize, seed: u64) -> Result<Vec<u32>> {
+        let (count, mut random) = (self.rows.len(), fastrand::Rng::with_seed(seed));
+        let size = size.min(count);
+        collected((0..size).map(|i| {
+            self.rows
+                [random.u64((i * count / size) as u64..((i + 1) * count / size) as u64) as usize]
+        }))
+    }
+
+    /// Gives each point a collector for `k`, and returns them after `search`.
+    fn answer(
+        &self,
+        points: &[f64],
+        k: usize,
+        search: impl FnOnce(&mut [Query]) -> Result<()>,
+    ) -> Result<Vec<Collector>> {
+        let points = points.chunks(self.points.width());
+        let mut found = points.clone().map(|_| Collector::new(k)).collect::<Result<Vec<_>>>()?;
+        search(
+            &mut points
+                .zip(&mut found)
+                .map(|(point, found)| Query { point, found })
+                .collect::<Vec<_>>(),
+        )?;
+        Ok(found)
+    }
+
+    /// A thinned sample has the k-th neighbour's distance at a rank thinned as much.
+    fn probes(&self, job: &Job) -> Result<Probes> {
+        let (count, width) = (self.rows.len(), self.points.width());
+        let own = self.sample(PROBES, 0)?;
+        let points = self.points.gather(&own)?;
+        let mut sample = self.sample((count / THINNING).max(256), 1)?;
+        sample.retain(|row| own.binary_search(row).is_err());
+        let rank = (self.k.min(count) * sample.len()).div_ceil(count);
+        let (mut keys, cycles) = (filled(own.len(), 0.0)?, own.len() * sample.len() * width / 3);
+        let step = own.len().div_ceil(job.threads(cycles));
+        job.each(
+            cycles,
+            points.chunks(step * width).zip(keys.chunks_mut(step)),
+            |(points, keys)| {
+                let search = |queries: &mut [Query]| {
+                    scan(self.isa, self.points, self.distance, sample.iter().copied(), queries, job)
+                };
+                for (key, mut found) in keys.iter_mut().zip(self.answer(points, rank, search)?) {
+                    *key = found.finish()?.last().map_or(0.0, |neighbor| neighbor.key);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(Probes { points, keys })
+    }
+
+    /// Counts the work in trees over two samples, and follows its growth to the full size.
+    fn tree_cycles(&self, p: f64, job: &Job) -> Result<f64> {
+        let (count, width) = (self.rows.len(), self.points.width());
+        let probes = self.points.gather(&self.sample(PROBES, 0)?)?;
+        let k = self.k.min(12);
+        let trial = |size: usize| {
+            let rows = self.sample(size, 1)?;
+            let partition = partition(self.points, &rows, self.stretch, self.leaf_rows, job)?;
+            let tree = Tree::new(
+                partition,
+                self.leaf_rows,
+                (width, Survey::WIDE, &|row, point| self.points.read(row, point)),
+                job,
+            )?;
+            let mut work = crate::tree::Work::default();
+            // A probe that is in the sample finds itself, as a fresh query would not.
+            self.answer(&probes, k + 1, |queries| {
+                Ok(work = tree.search(self.isa, self.distance, p, queries))
+            })?;
+            let cycles = work.tiles * (11 * width + 50) + work.nodes * (4 * width + 60);
+            Ok::<_, crate::Error>(cycles as f64 / (probes.len() / width) as f64)
+        };
+        let size = (count / THINNING).clamp(1024, 1 << 16).min(count);
+        let large = trial(size)?;
+        let growth =
+            if size < count { (large / trial(size / 4)?).log(4.0).clamp(0.0, 1.0) } else { 0.8 };
+        let more_rows = (count as f64 / size as f64).powf(growth);
+        // A search for more neighbours is like one among fewer rows, with every leaf as much larger.
+        let more_neighbors =
+            (self.k.min(count) as f64 / k as f64).max(1.0).powf(0.75 * (1.0 - growth));
+        Ok(large * more_rows * more_neighbors + 60.0 * self.k as f64)
+    }
+}

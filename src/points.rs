@@ -1,0 +1,178 @@
+//! Training rows as the points that the distance measures, read a row or a few columns at a time.
+
+use std::array::from_fn;
+
+use crate::buffer::{Buffer, collected, filled};
+use crate::collect::Collector;
+use crate::distance::{Embedding, Family, Scale, Sums};
+use crate::error::Result;
+use crate::matrix::{Element, Store, Survey, each_type, task_rows};
+use crate::pool::Job;
+use crate::simd::{Simd, prefetch};
+
+/// A query's point, and what has been found for it.
+pub struct Query<'a> {
+    pub point: &'a [f64],
+    pub found: &'a mut Collector,
+}
+
+pub struct Points {
+    pub store: Store,
+    /// Unit points are made as they are read, since float64 copies would triple the memory.
+    scales: Option<Buffer<Scale>>,
+}
+
+impl Points {
+    /// Embeds rows. They are handed back unless the points hold them.
+    pub fn new(rows: Store, embedding: &Embedding, job: &Job) -> Result<(Self, Option<Store>)> {
+        let features = rows.features;
+        match *embedding {
+            Embedding::None => Ok((Self { store: rows, scales: None }, None)),
+            Embedding::Unit { centred } => {
+                let (mut scales, step) = (Buffer::zeroed(rows.rows)?, task_rows(features));
+                job.each(
+                    rows.rows * features * 4,
+                    scales.chunks_mut(step).enumerate(),
+                    |(task, scales)| {
+                        let mut row = filled(features, 0.0)?;
+                        for (i, scale) in scales.iter_mut().enumerate() {
+                            rows.read(task * step + i, &mut row);
+                            *scale = Scale::of(&row, centred)?;
+                        }
+                        Ok(())
+                    },
+                )?;
+                Ok((Self { store: rows, scales: Some(scales) }, None))
+            }
+            _ => {
+                let shape = (rows.rows, embedding.width(features));
+                let store = Store::from_fn(shape, Survey::WIDE, job, &|row, point| {
+                    let mut values = filled(features, 0.0)?;
+                    rows.read(row, &mut values);
+                    embedding.apply(&values, point).map(drop)
+                })?;
+                Ok((Self { store, scales: None }, Some(rows)))
+            }
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.store.features
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.store.bytes() + self.scales.as_ref().map_or(0, Buffer::bytes)
+    }
+
+    /// Whether the points are the stored values themselves.
+    pub fn are_stored(&self) -> bool {
+        self.scales.is_none()
+    }
+
+    /// The rows that have no point.
+    pub fn blanks(&self) -> Result<Vec<u32>> {
+        let scales = self.scales.as_deref().unwrap_or_default();
+        collected((0..).zip(scales).filter(|(_, scale)| scale.length == 0.0).map(|(row, _)| row))
+    }
+
+    #[inline(always)]
+    pub fn read(&self, row: u32, point: &mut [f64]) {
+        self.store.read(row as usize, point);
+        if let Some(scales) = &self.scales {
+            let scale = scales[row as usize];
+            point.iter_mut().for_each(|value| *value = scale.apply(*value));
+        }
+    }
+
+    /// The points of these rows, one after another.
+    pub fn gather(&self, rows: &[u32]) -> Result<Vec<f64>> {
+        let mut points = filled(rows.len() * self.width(), 0.0)?;
+        points.chunks_mut(self.width()).zip(rows).for_each(|(point, &row)| self.read(row, point));
+        Ok(points)
+    }
+
+    /// Calls `visit` with each item and one coordinate of its row.
+    #[inline(always)]
+    pub fn coordinates<I>(
+        &self,
+        axis: usize,
+        items: impl Iterator<Item = (I, u32)>,
+        mut visit: impl FnMut(I, f64),
+    ) {
+        let (width, scales) = (self.width(), self.scales.as_deref());
+        each_type!(&self.store.values, values => {
+            let values = &values[..];
+            for (item, row) in items {
+                let value = values[row as usize * width + axis].widen();
+                visit(item, scales.map_or(value, |scales| scales[row as usize].apply(value)));
+            }
+        });
+    }
+
+    /// Starts to fetch a row. The hardware follows a longer one by itself.
+    #[inline(always)]
+    pub fn prefetch(&self, row: u32) {
+        each_type!(&self.store.values, values => {
+            let row = &values[row as usize * self.width()..][..self.width()];
+            row.iter().step_by(64 / size_of_val(&row[0])).take(8).for_each(prefetch);
+        });
+        if let Some(scales) = &self.scales {
+            prefetch(&scales[row as usize]);
+        }
+    }
+
+    /// Calls `visit` with each feature in turn and its values in eight rows. A blank row's are NaN.
+    #[inline(always)]
+    pub fn columns<S: Simd>(&self, s: S, rows: &[u32; 8], mut visit: impl FnMut(usize, [f64; 8])) {
+        let width = self.width();
+        let scales = self.scales.as_deref().map(|scales| rows.map(|row| scales[row as usize]));
+        let scales = scales
+            .map(|scales| (scales.map(|scale| scale.shift), scales.map(|scale| scale.length)));
+        let mut emit = std::convert::identity(
+            #[inline(always)]
+            |feature: usize, mut column: [f64; 8]| {
+                if let Some((shift, length)) = &scales {
+                    column =
+                        from_fn(|i| Scale { shift: shift[i], length: length[i] }.apply(column[i]));
+                }
+                visit(feature, column);
+            },
+        );
+        each_type!(&self.store.values, values => {
+            let values = &values[..];
+            let mut lines = [&values[..width]; 8];
+            for (line, &row) in lines.iter_mut().zip(rows) {
+                *line = &values[row as usize * width..][..width];
+            }
+            for four in 0..width / 4 {
+                let mut block = [[[0.0; 4]; 4]; 2];
+                for (out, line) in block.as_flattened_mut().iter_mut().zip(lines) {
+                    *out = s.widen(line.as_chunks::<4>().0[four]);
+                }
+                let (low, high) = (s.transpose(block[0]), s.transpose(block[1]));
+                emit(4 * four, zerocopy::transmute!([low[0], high[0]]));
+                emit(4 * four + 1, zerocopy::transmute!([low[1], high[1]]));
+                emit(4 * four + 2, zerocopy::transmute!([low[2], high[2]]));
+                emit(4 * four + 3, zerocopy::transmute!([low[3], high[3]]));
+            }
+            for feature in width / 4 * 4..width {
+                emit(feature, from_fn(|i| lines[i][feature].widen()));
+            }
+        });
+    }
+
+    /// Offers up to eight rows, wherever they lie, with their reference keys.
+    #[inline(always)]
+    pub fn offer<S: Simd, F: Family>(&self, s: S, family: F, rows: &[u32], query: &mut Query) {
+        debug_assert!(!F::ROUGH);
+        let (eight, point) = (from_fn(|i| rows[i.min(rows.len() - 1)]), query.point);
+        let mut sums = Sums::ZERO;
+        self.columns(
+            s,
+            &eight,
+            #[inline(always)]
+            |j, column| family.add(&mut sums, j, point[j], column),
+        );
+        query.found.offer_tile(s, &family.finish(sums, point.len()), &eight, rows.len());
+    }
+}

@@ -1,0 +1,93 @@
+//! NumPy arrays in and out.
+
+use numpy::ndarray::{Dimension, IntoDimension};
+use numpy::prelude::*;
+use numpy::{Element, PyArray, PyArray2, PyReadonlyArray2, PyReadwriteArray};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+use crate::matrix::each_type;
+use crate::{Matrix, Rows, Table};
+
+/// A borrow of a caller's rows.
+pub enum Input<'py> {
+    F64(PyReadonlyArray2<'py, f64>),
+    F32(PyReadonlyArray2<'py, f32>),
+    U8(PyReadonlyArray2<'py, u8>),
+    I64(PyReadonlyArray2<'py, i64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Input<'py> {
+    type Error = PyErr;
+
+    fn extract(rows: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        fn borrow<'py, T: Element>(rows: &Bound<'py, PyAny>) -> Option<PyReadonlyArray2<'py, T>> {
+            rows.cast::<PyArray2<T>>().ok().filter(|array| array.is_aligned())?.try_readonly().ok()
+        }
+        (borrow(&rows).map(Self::F64))
+            .or_else(|| borrow(&rows).map(Self::F32))
+            .or_else(|| borrow(&rows).map(Self::U8))
+            .or_else(|| borrow(&rows).map(Self::I64))
+            .ok_or_else(|| {
+                PyTypeError::new_err(
+                    "rows must be an aligned 2-D array of float64, float32, int64 or uint8",
+                )
+            })
+    }
+}
+
+impl Input<'_> {
+    pub fn table(&self) -> PyResult<Table<'_>> {
+        Ok(Table::Dense(match self {
+            Self::F64(array) => Matrix::F64(array.as_array()),
+            Self::F32(array) => Matrix::F32(array.as_array()),
+            Self::U8(array) => Matrix::U8(array.as_array()),
+            Self::I64(array) => Matrix::I64(array.as_array()),
+        }))
+    }
+}
+
+/// A new array to fill. A large one comes through Python, which raises MemoryError where the
+/// numpy crate would panic.
+pub fn output<'py, T: Element, D: Dimension>(
+    py: Python<'py>,
+    shape: impl IntoDimension<Dim = D>,
+) -> PyResult<PyReadwriteArray<'py, T, D>> {
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let shape = shape.into_dimension();
+    let array = match shape.size_checked() {
+        Some(..128) => PyArray::zeros(py, shape, false),
+        Some(..0x1_0000_0000_0000) => EMPTY
+            .import(py, "numpy", "empty")?
+            .call1((shape.slice(), T::get_dtype(py)))?
+            .cast_into()?,
+        _ => return Err(crate::Error::Memory(usize::MAX).into()),
+    };
+    Ok(array.try_into_readwrite()?)
+}
+
+/// The array itself, once it is filled.
+pub fn finished<'py, T: Element, D: Dimension>(
+    array: PyReadwriteArray<'py, T, D>,
+) -> Bound<'py, PyAny> {
+    array.as_any().clone()
+}
+
+pub fn copied<'py, T: Element + Copy, D: Dimension>(
+    py: Python<'py>,
+    shape: impl IntoDimension<Dim = D>,
+    values: &[T],
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut array = output(py, shape)?;
+    array.as_slice_mut()?.copy_from_slice(values);
+    Ok(finished(array))
+}
+
+pub fn from_rows<'py>(py: Python<'py>, rows: &Rows) -> PyResult<Bound<'py, PyAny>> {
+    match rows {
+        Rows::Dense(store) => {
+            each_type!(&store.values, values => copied(py, [store.rows, store.features], values))
+        }
+    }
+}

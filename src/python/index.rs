@@ -1,0 +1,153 @@
+//! The `Distance` and `Index` classes.
+
+use std::sync::Arc;
+
+use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::{Input, copied, finished, from_rows, output};
+use super::run;
+use crate::buffer::collected;
+use crate::{Algorithm, Distance, Index, Isa, Options, Search};
+
+type Array<'py> = Bound<'py, PyAny>;
+
+#[pyclass(frozen, name = "Distance", module = "nearkin._core")]
+pub struct PyDistance(Arc<Distance>);
+
+#[pymethods]
+impl PyDistance {
+    #[new]
+    #[pyo3(signature = (name, *, p=2.0, weights=None, matrix=None, origin=None))]
+    fn new(
+        name: &str,
+        p: f64,
+        weights: Option<PyReadonlyArray1<f64>>,
+        matrix: Option<PyReadonlyArray2<f64>>,
+        origin: Option<PyReadonlyArray1<f64>>,
+    ) -> PyResult<Self> {
+        let weights = weights.map(|weights| weights.as_array().to_vec());
+        let matrix =
+            matrix.map(|matrix| collected(matrix.as_array().iter().copied())).transpose()?;
+        let origin = origin.map(|origin| origin.as_array().to_vec());
+        Ok(Self(Arc::new(Distance::new(
+            name,
+            p,
+            weights,
+            matrix.as_deref().zip(origin.as_deref()),
+        )?)))
+    }
+
+    fn root<'py>(&self, py: Python<'py>, keys: PyReadonlyArray2<f64>) -> PyResult<Array<'py>> {
+        let mut distances = output(py, keys.as_array().raw_dim())?;
+        distances
+            .as_array_mut()
+            .zip_mut_with(&keys.as_array(), |out, &key| *out = self.0.root(key));
+        Ok(finished(distances))
+    }
+}
+
+#[pyclass(frozen, name = "Index", module = "nearkin._core")]
+pub struct PyIndex(Index);
+
+#[pymethods]
+impl PyIndex {
+    #[new]
+    #[pyo3(signature = (rows, distance, *, algorithm="auto", leaf_size=30, k=5, n_jobs=None))]
+    fn new(
+        py: Python,
+        rows: Input,
+        distance: &PyDistance,
+        algorithm: &str,
+        leaf_size: usize,
+        k: usize,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        let algorithm = match algorithm {
+            "auto" => Algorithm::Auto,
+            "brute" => Algorithm::Brute,
+            "kd_tree" => Algorithm::KdTree,
+            "ball_tree" => Algorithm::BallTree,
+            _ => return Err(PyValueError::new_err(format!("unknown algorithm {algorithm:?}"))),
+        };
+        let (rows, options, isa) =
+            (rows.table()?, Options { algorithm, leaf_size, k: k.max(1) }, Isa::best()?);
+        run(py, n_jobs, None, |job| Index::new(&rows, Arc::clone(&distance.0), options, isa, job))
+            .map(Self)
+    }
+
+    #[getter]
+    fn n_rows(&self) -> usize {
+        self.0.shape().0
+    }
+
+    #[getter]
+    fn n_features(&self) -> usize {
+        self.0.shape().1
+    }
+
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    #[getter]
+    fn plan(&self) -> String {
+        self.0.plan()
+    }
+
+    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Array<'py>> {
+        from_rows(py, &run(py, None, None, |job| self.0.rows(0..self.n_rows(), job))?)
+    }
+
+    #[pyo3(signature = (rows, *, n_jobs=None))]
+    fn appended(&self, py: Python, rows: Input, n_jobs: Option<isize>) -> PyResult<Self> {
+        let rows = rows.table()?;
+        run(py, n_jobs, None, |job| self.0.appended(&rows, job)).map(Self)
+    }
+
+    #[pyo3(signature = (queries, k, *, root=true, n_jobs=None, progress=None))]
+    fn nearest<'py>(
+        &self,
+        py: Python<'py>,
+        queries: Option<Input>,
+        k: usize,
+        root: bool,
+        n_jobs: Option<isize>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Array<'py>, Array<'py>)> {
+        let queries = queries.as_ref().map(Input::table).transpose()?;
+        let count = Search::check_k(&self.0, queries.as_ref(), k)?;
+        let (mut distances, mut rows) = (output(py, [count, k])?, output(py, [count, k])?);
+        let out = (distances.as_slice_mut()?, rows.as_slice_mut()?);
+        run(py, n_jobs, progress.as_ref(), |job| {
+            Search::new(&self.0, queries.as_ref(), job)?.nearest(0..count, k, root, out.0, out.1)
+        })?;
+        Ok((finished(distances), finished(rows)))
+    }
+
+    #[pyo3(signature = (queries, radii, *, n_jobs=None, progress=None))]
+    fn within<'py>(
+        &self,
+        py: Python<'py>,
+        queries: Option<Input>,
+        radii: PyReadonlyArray1<f64>,
+        n_jobs: Option<isize>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Array<'py>, Array<'py>, Array<'py>)> {
+        let (queries, radii) = (
+            queries.as_ref().map(Input::table).transpose()?,
+            collected(radii.as_array().iter().copied())?,
+        );
+        let found = run(py, n_jobs, progress.as_ref(), |job| {
+            Search::new(&self.0, queries.as_ref(), job)?.within(&radii)
+        })?;
+        let offsets = found.offsets()?;
+        let total = offsets[offsets.len() - 1] as usize;
+        let (mut distances, mut rows) = (output(py, total)?, output(py, total)?);
+        let out = (distances.as_slice_mut()?, rows.as_slice_mut()?);
+        run(py, n_jobs, None, |job| found.write(out.0, out.1, job))?;
+        Ok((finished(distances), finished(rows), copied(py, offsets.len(), &offsets)?))
+    }
+}

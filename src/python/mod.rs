@@ -1,0 +1,69 @@
+//! The Python binding, as python/nearkin/_core.pyi describes it.
+
+mod arrays;
+mod index;
+
+use std::sync::OnceLock;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::{Error, Isa, Job};
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(text) => PyValueError::new_err(text),
+            Error::Memory(_) => PyMemoryError::new_err(error.to_string()),
+            Error::Stopped => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+/// Runs `work` without the GIL. Signal handlers and `progress` run now and then, and an exception
+/// from either stops the work.
+fn run<R: Send>(
+    py: Python,
+    n_jobs: Option<isize>,
+    progress: Option<&Py<PyAny>>,
+    work: impl FnOnce(&Job) -> crate::Result<R> + Send,
+) -> PyResult<R> {
+    let raised = OnceLock::new();
+    let poll = |answered: usize| {
+        let outcome = Python::try_attach(|py| {
+            py.check_signals()?;
+            progress.map_or(Ok(()), |progress| progress.call1(py, (answered,)).map(drop))
+        });
+        outcome.is_some_and(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
+    };
+    let outcome = py.detach(|| work(&Job::new(n_jobs, &poll)));
+    raised.into_inner().map_or(Ok(outcome), Err)?.map_err(PyErr::from)
+}
+
+#[pymodule]
+mod _core {
+    use super::*;
+
+    #[pymodule_export]
+    use super::index::{PyDistance, PyIndex};
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn instruction_sets() -> PyResult<Vec<&'static str>> {
+        Ok(Isa::allowed()?.into_iter().map(Isa::name).collect())
+    }
+
+    #[pyfunction]
+    #[pyo3(signature = (n_jobs=None))]
+    fn thread_count(n_jobs: Option<isize>) -> usize {
+        crate::thread_count(n_jobs)
+    }
+
+    #[pyfunction]
+    fn set_thread_limit(limit: Option<usize>) {
+        crate::set_thread_limit(limit);
+    }
+}

@@ -1,0 +1,270 @@
+//! Choosing a screen's projection, cells and code, by counting what each bound would leave of the
+//! pairs between the planner's probes and a sample of the rows.
+
+use super::cells::{Centres, MOST_CELLS};
+use super::codes::{Code, Coded, Coder, Frame, MOST_FEATURES};
+use super::lanes::{apart, reduce};
+use super::projection::Projection;
+use super::recheck_cycles;
+use super::view::View;
+use crate::buffer::{collected, filled};
+use crate::distance::{raise, root};
+use crate::error::Result;
+use crate::plan::{Probes, Problem};
+use crate::pool::Job;
+use crate::simd::dispatch;
+
+/// With fewer rows, cells and projections cannot repay their cost for each query.
+const FEWEST_ROWS: usize = 4096;
+/// Where the k-th neighbour's distance is above this share of a typical one, no cell is ever skipped.
+const CONTRAST: f64 = 0.62;
+/// Nor does a projection help above this.
+const PROJECTION_CONTRAST: f64 = 0.8;
+const COMPONENTS: [usize; 8] = [16, 32, 48, 64, 96, 128, 192, 256];
+/// A finer design must promise this much of the best cost so far, since it is slower to build.
+const WORTHWHILE: f64 = 0.85;
+
+pub struct Design {
+    pub(super) view: View,
+    pub(super) centres: Centres,
+    pub(super) coder: Coder,
+}
+
+/// The probes and sampled rows as one view shows them.
+struct Scene<'a> {
+    problem: &'a Problem<'a>,
+    view: View,
+    probes: Vec<f64>,
+    rows: Vec<f64>,
+    /// For each probe, the distance to its k-th neighbour, and to each sampled row.
+    radii: &'a [f64],
+    gaps: Vec<f64>,
+}
+
+/// The cheapest screen and a guess at its cycles for a query, if the distance and data allow one.
+pub fn design(
+    problem: &Problem,
+    p: f64,
+    probes: &Probes,
+    job: &Job,
+) -> Result<Option<(Design, f64)>> {
+    let (isa, count, features) = (problem.isa, problem.rows.len(), problem.points.width());
+    if Code::for_power(p).is_empty() || features > MOST_FEATURES {
+        return Ok(None);
+    }
+    let Some(view) = View::new(problem, p, &probes.points)? else { return Ok(None) };
+    let radii = collected(probes.keys.iter().map(|&key| root(key, p) / view.unit))?;
+    let sampled = |size: usize, seed| {
+        Ok::<_, crate::Error>(view.of(isa, problem.points.gather(&problem.sample(size, seed)?)?)?.0)
+    };
+    let scene = |rows| {
+        Scene::new(problem, view.clone(), view.of(isa, probes.points.clone())?.0, rows, &radii, job)
+    };
+
+    let glimpse = scene(sampled(128, 2)?)?;
+    let contrast = glimpse.contrast();
+    if count < FEWEST_ROWS || contrast > PROJECTION_CONTRAST {
+        return glimpse.best(1, job).map(Some);
+    }
+    // No more cells than leave their centres a small part of the index.
+    let cells = if contrast > CONTRAST { 1 } else { (count.isqrt() / 2).min(MOST_CELLS) };
+    let plain = scene(sampled((12 * cells).max(1024), 3)?)?;
+    let mut best = plain.best(1, job)?;
+    let flat = best.1;
+    let mut consider = |other: (Design, f64)| {
+        if other.1 < WORTHWHILE * best.1 {
+            best = other;
+        }
+        best.1
+    };
+    let most = COMPONENTS
+        .into_iter()
+        .rfind(|&components| 2 * components <= features && 64 * components <= count);
+    let mut least = flat;
+    if let (2.0, Some(most @ 32..)) = (p, most) {
+        let projection = Projection::new(
+            isa,
+            sampled((count / 24).clamp(4 * most, 4096), 4)?,
+            features,
+            most,
+            job,
+        )?;
+        let projected = plain.projected(projection, job)?;
+        least = consider(projected.best(1, job)?);
+        if cells > 1 {
+            least = consider(projected.best(cells, job)?);
+        }
+    }
+    if cells > 1 && least > flat / 6.0 {
+        consider(plain.best(cells, job)?);
+    }
+    Ok(Some(best))
+}
+
+impl<'a> Scene<'a> {
+    fn new(
+        problem: &'a Problem,
+        view: View,
+        probes: Vec<f64>,
+        rows: Vec<f64>,
+        radii: &'a [f64],
+        job: &Job,
+    ) -> Result<Self> {
+        let width = view.width();
+        let mut gaps = filled(radii.len() * (rows.len() / width), 0.0)?;
+        let tasks = gaps.chunks_mut(rows.len() / width).zip(probes.chunks(width));
+        job.each(radii.len() * rows.len() / 2, tasks, |(gaps, probe)| {
+            Ok(view.distances(problem.isa, probe, &rows, gaps))
+        })?;
+        Ok(Self { problem, view, probes, rows, radii, gaps })
+    }
+
+    fn sampled(&self) -> usize {
+        self.gaps.len() / self.radii.len()
+    }
+
+    /// The training rows that one sampled pair stands for, in the cost of an average query.
+    fn weight(&self) -> f64 {
+        self.problem.rows.len() as f64 / self.gaps.len() as f64
+    }
+
+    /// The mean ratio of the k-th neighbour's distance to that of a row far off.
+    fn contrast(&self) -> f64 {
+        let ratio = |(gaps, radius): (&[f64], &f64)| {
+            let mut gaps = gaps.to_vec();
+            let far = gaps.len() * 3 / 4;
+            (radius / *gaps.select_nth_unstable_by(far, f64::total_cmp).1).min(1.0)
+        };
+        self.gaps.chunks(self.sampled()).zip(self.radii).map(ratio).sum::<f64>()
+            / self.radii.len() as f64
+    }
+
+    /// The cycles to sweep one row.
+    fn sweep_cycles(&self, code: Code, width: usize) -> f64 {
+        let per_word = if code == Code::LargestGap { 8 } else { 4 };
+        (code.words(width) * per_word + 10 * code.lanes()) as f64
+            / self.problem.isa.shape().bytes_per_cycle
+    }
+
+    /// This scene under as many of the directions as promise the least work.
+    fn projected(&self, projection: Projection, job: &Job) -> Result<Self> {
+        let (isa, most, features) = (self.problem.isa, projection.components(), self.view.width());
+        let (probes, rows) =
+            (projection.apply(isa, &self.probes)?, projection.apply(isa, &self.rows)?);
+        let mut survivors = [0.0; COMPONENTS.len()];
+        dispatch!(isa, _ => {
+            for (probe, radius) in probes.chunks(most).zip(self.radii) {
+                for row in rows.chunks(most) {
+                    let (mut key, mut start) = (0.0, 0);
+                    for (survivors, end) in survivors.iter_mut().zip(COMPONENTS).filter(|&(_, end)| end <= most) {
+                        key += reduce::<_, 8>(&probe[start..end], &row[start..end], |a, b| (a - b) * (a - b), |a, b| a + b);
+                        // The codes will lose a few percent more.
+                        if key > 1.05 * radius * radius {
+                            break;
+                        }
+                        (*survivors, start) = (*survivors + self.weight(), end);
+                    }
+                }
+            }
+        });
+        let cycles = |&(components, survivors): &(usize, f64)| {
+            self.problem.rows.len() as f64 * self.sweep_cycles(Code::Bytes, components)
+                + survivors * recheck_cycles(features)
+        };
+        let choices =
+            COMPONENTS.into_iter().zip(survivors).filter(|&(components, _)| components <= most);
+        let components =
+            choices.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).map_or(most, |choice| choice.0);
+        let first = |views: &[f64]| {
+            collected(views.chunks(most).flat_map(|view| &view[..components]).copied())
+        };
+        let mut view = self.view.clone();
+        view.projection = Some(projection.first(components));
+        Self::new(self.problem, view, first(&probes)?, first(&rows)?, self.radii, job)
+    }
+
+    /// The best code with about this many cells.
+    fn best(&self, cells: usize, job: &Job) -> Result<(Design, f64)> {
+        let (isa, p, width) = (self.problem.isa, self.view.p, self.view.width());
+        let centres = if cells == 1 {
+            Centres::single(isa, &self.rows, width)?
+        } else {
+            Centres::many(isa, &self.rows, width, cells, job)?
+        };
+        let homes = centres.nearest_of_all(isa, &self.rows, job)?;
+        let centre = |cell: u32| &centres.views[cell as usize * width..][..width];
+        let offsets = collected(
+            self.rows.chunks(width).zip(&homes).map(|(row, &cell)| apart(row, centre(cell), p)),
+        )?;
+        let mut centre_gaps = filled(self.radii.len() * centres.count(), 0.0)?;
+        for (gaps, probe) in centre_gaps.chunks_mut(centres.count()).zip(self.probes.chunks(width))
+        {
+            self.view.distances(isa, probe, &centres.views, gaps);
+        }
+
+        let mut best: Option<(Coder, f64)> = None;
+        for &code in Code::for_power(p) {
+            let coder = self.coder(code, &centres, &homes)?;
+            // A grid's step is about a hundredth of its cell's extent in one feature.
+            let on_grid = if p == 1.0 { 0.012 } else { 0.008 };
+            let (mut swept, mut survivors, mut visits) = (0, 0, 0);
+            let mut visited = filled(centres.count(), false)?;
+            for ((gaps, centre_gaps), &radius) in self
+                .gaps
+                .chunks(self.sampled())
+                .zip(centre_gaps.chunks(centres.count()))
+                .zip(self.radii)
+            {
+                visited.fill(false);
+                for ((&gap, &offset), &cell) in gaps.iter().zip(&offsets).zip(&homes) {
+                    let centre_gap = centre_gaps[cell as usize];
+                    let slack = if code.is_dot() {
+                        2.0 * coder.coarseness * (centre_gap * centre_gap + offset * offset)
+                    } else {
+                        2.0 * on_grid * offset
+                    };
+                    let near = (centre_gap - offset).abs() <= radius;
+                    swept += usize::from(near);
+                    survivors += usize::from(near & (raise(gap, p) - slack <= raise(radius, p)));
+                    visited[cell as usize] |= near;
+                }
+                visits += visited.iter().filter(|&&visited| visited).count();
+            }
+            let (features, k) = (self.problem.points.width(), self.problem.k as f64);
+            // Every round of re-checks takes k rows, and the last takes the survivors.
+            let rechecks = survivors as f64 * self.weight() + 3.0 * k + 16.0;
+            let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
+            let cycles = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width)
+                + rechecks * recheck_cycles(features)
+                + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
+                + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 2000) as f64
+                + 150.0 * k;
+            if best.is_none_or(|(_, least)| cycles < WORTHWHILE * least) {
+                best = Some((coder, cycles));
+            }
+        }
+        let (coder, cycles) = best.expect("the power has a code");
+        Ok((Design { view: self.view.clone(), centres, coder }, cycles))
+    }
+
+    /// A coder whose bound is tightest for the typical sampled row.
+    fn coder(&self, code: Code, centres: &Centres, homes: &[u32]) -> Result<Coder> {
+        let (width, mut coder) =
+            (self.view.width(), Coder { code, shape: self.problem.isa.shape(), coarseness: 1.0 });
+        let mut coded = Coded::new(width)?;
+        let measure = |(row, &cell): (&[f64], &u32)| {
+            coder.row(
+                &Frame::new(code, &centres.views[cell as usize * width..][..width], &[]),
+                row,
+                &mut coded,
+            );
+            coded.coarseness()
+        };
+        let mut seen = collected(
+            self.rows.chunks(width).zip(homes).step_by(self.sampled().div_ceil(15)).map(measure),
+        )?;
+        seen.sort_by(f64::total_cmp);
+        coder.coarseness = seen[seen.len() / 2].clamp(1e-5, 0.1);
+        Ok(coder)
+    }
+}

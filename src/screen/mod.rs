@@ -1,0 +1,287 @@
+//! The integer screen: narrow codes rule out nearly every row, and float64 decides among the rest.
+//!
+//! ```text
+//! for the query's own cell, then each other that it can reach, nearest first:
+//!     code the query from the cell's centre
+//!     sweep the tiles whose distance from the centre is near enough to the query's
+//!     now and then, re-check the best survivors to tighten the limit
+//! re-check the remaining survivors, best first
+//! ```
+//!
+//! A query for which too much survives gives up, and is scanned.
+
+mod build;
+mod cells;
+mod codes;
+mod design;
+mod kernel;
+mod lanes;
+mod probe;
+mod projection;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::ops::Range;
+
+use cells::Centres;
+use codes::{Coder, Frame};
+pub use design::{Design, design};
+use kernel::{Tiles, group_size, sweep};
+use probe::{Probe, Recheck};
+use view::{SUM_SLACK, View};
+
+use crate::buffer::{Buffer, collected, filled};
+use crate::distance::{Abs, Distance, Max, Square, Whole};
+use crate::engine::Share;
+use crate::error::Result;
+use crate::points::{Points, Query};
+use crate::pool::Job;
+use crate::scan::{row_cycles, scan};
+use crate::simd::{Isa, dispatch};
+
+/// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
+const BLOCK_BYTES: usize = 192 << 10;
+/// The share of a scan's cost that a query may waste before it gives up.
+const PATIENCE: f64 = 0.1;
+
+struct Cell {
+    tiles: Range<usize>,
+    frame: Frame,
+}
+
+pub struct Screen {
+    isa: Isa,
+    view: View,
+    centres: Centres,
+    coder: Coder,
+    cells: Vec<Cell>,
+    tiles: Buffer<u32>,
+    /// The row in each lane of each tile.
+    rows: Buffer<u32>,
+    /// The least and greatest distance of each tile's views from its centre. They ascend in a cell.
+    rings: Buffer<[f32; 2]>,
+}
+
+/// A guess at the cycles to re-check one row.
+fn recheck_cycles(features: usize) -> f64 {
+    0.6 * features as f64 + 50.0
+}
+
+impl Screen {
+    pub fn plan(&self) -> String {
+        let projected =
+            self.view.projection.is_some().then(|| format!(", {} components", self.view.width()));
+        let cells = self.has_cells().then(|| format!(", {} cells", self.cells.len()));
+        format!(
+            "screen ({} bits{}{})",
+            self.coder.code.bits(),
+            projected.unwrap_or_default(),
+            cells.unwrap_or_default()
+        )
+    }
+
+    pub fn has_cells(&self) -> bool {
+        self.cells.len() > 1
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.tiles.bytes()
+            + self.rows.bytes()
+            + self.rings.bytes()
+            + self.view.bytes()
+            + 20 * self.centres.views.len()
+    }
+
+    pub fn homes(&self, points: Vec<f64>, homes: &mut [u32]) -> Result<()> {
+        self.centres.nearest(self.isa, &self.view.of(self.isa, points)?.0, homes)
+    }
+
+    fn line(&self) -> usize {
+        self.coder.shape.lanes * self.coder.shape.wide
+    }
+
+    fn tiles(&self) -> Tiles<'_> {
+        Tiles {
+            code: self.coder.code,
+            words: self.coder.code.words(self.view.width()),
+            data: &self.tiles,
+            rows: &self.rows,
+        }
+    }
+
+    pub fn search(
+        &self,
+        points: &Points,
+        distance: &Distance,
+        share: Share,
+        queries: &mut [Query],
+        job: &Job,
+    ) -> Result<()> {
+        let (isa, p, width, cells) = (self.isa, self.view.p, self.view.width(), self.cells.len());
+        let mut views = filled(queries.len() * points.width(), 0.0)?;
+        views
+            .chunks_exact_mut(points.width())
+            .zip(&*queries)
+            .for_each(|(out, query)| out.copy_from_slice(query.point));
+        let (views, reaches) = self.view.of(isa, views)?;
+        let mut gaps = filled(queries.len() * cells, 0.0)?;
+        let mut probes = Vec::with_capacity(queries.len());
+        for (((query, view), reach), gaps) in queries
+            .iter_mut()
+            .zip(views.chunks_exact(width))
+            .zip(reaches)
+            .zip(gaps.chunks_exact_mut(cells))
+        {
+            self.view.distances(isa, view, &self.centres.views, gaps);
+            probes.push(Probe::new(query, view, reach, p)?);
+        }
+        let recheck: Recheck = &|rows, coming, query| {
+            coming.iter().for_each(|&row| points.prefetch(row));
+            match (p, distance.weights.as_deref()) {
+                (2.0, None) => dispatch!(isa, s => points.offer(s, Square, rows, query)),
+                (1.0, None) => dispatch!(isa, s => points.offer(s, Abs, rows, query)),
+                (f64::INFINITY, weights) => {
+                    dispatch!(isa, s => points.offer(s, Max { weights }, rows, query))
+                }
+                (_, weights) => {
+                    dispatch!(isa, s => points.offer(s, Whole { p: p as u32, weights }, rows, query))
+                }
+            }
+        };
+
+        // Home cells come first, so that every limit is tight before the other cells are judged.
+        let nearest =
+            |gaps: &[f64]| (0..cells).min_by_key(|&cell| gaps[cell].to_bits()).unwrap_or(0);
+        let homes = collected(gaps.chunks_exact(cells).map(nearest))?;
+        let mut order = collected((0..cells).map(|cell| (u64::MAX, cell)))?;
+        for gaps in gaps.chunks_exact(cells) {
+            order
+                .iter_mut()
+                .zip(gaps)
+                .for_each(|((least, _), gap)| *least = gap.to_bits().min(*least));
+        }
+        order.sort_unstable();
+        for at_home in [true, false].into_iter().take(cells) {
+            for &(_, number) in order.iter().filter(|(_, cell)| !at_home || homes.contains(cell)) {
+                let tiles = share.of_range(self.cells[number].tiles.clone());
+                let Some(&[_, outer]) = self.rings[tiles.clone()].last() else { continue };
+                let mut visitors = Vec::new();
+                for ((probe, gaps), &home) in
+                    probes.iter_mut().zip(gaps.chunks_exact(cells)).zip(&homes)
+                {
+                    probe.centre_gap = gaps[number];
+                    if (ring(probe)[0] <= f64::from(outer))
+                        & ((home == number) == at_home)
+                        & !probe.gave_up
+                    {
+                        visitors.push(probe);
+                    }
+                }
+                self.visit(&self.cells[number].frame, tiles, share, &mut visitors, recheck, job)?;
+            }
+            for probe in probes.iter_mut().filter(|probe| !probe.gave_up) {
+                probe.settle(!at_home || cells == 1, recheck);
+            }
+        }
+
+        let given_up = probes.into_iter().filter(|probe| probe.gave_up).map(|probe| {
+            probe.query.found.forget_part();
+            Query { point: probe.query.point, found: &mut *probe.query.found }
+        });
+        let mut given_up: Vec<_> = given_up.collect();
+        if given_up.is_empty() {
+            Ok(())
+        } else if share.of == 1 {
+            scan(isa, points, distance, 0..points.store.rows as u32, &mut given_up, job)
+        } else {
+            let tiles = self.cells.iter().map(|cell| share.of_range(cell.tiles.clone()));
+            let rows = tiles
+                .flat_map(|tiles| &self.rows[tiles.start * self.line()..tiles.end * self.line()]);
+            scan(
+                isa,
+                points,
+                distance,
+                rows.copied().filter(|&row| row != u32::MAX),
+                &mut given_up,
+                job,
+            )
+        }
+    }
+
+    /// Takes these probes through some tiles of one cell.
+    fn visit(
+        &self,
+        frame: &Frame,
+        tiles: Range<usize>,
+        share: Share,
+        probes: &mut [&mut Probe],
+        recheck: Recheck,
+        job: &Job,
+    ) -> Result<()> {
+        dispatch!(self.isa, _ => {
+            for probe in probes.iter_mut() {
+                probe.terms = self.coder.query(frame, probe.view, &mut probe.coded);
+            }
+        });
+        let (all, rings) = (self.tiles(), &self.rings[..]);
+        let block = BLOCK_BYTES.div_ceil(4 * all.data.len() / rings.len());
+        for start in tiles.clone().step_by(block) {
+            let mut rest = &mut *probes;
+            while let Some(group) =
+                rest.split_off_mut(..group_size(rest.len())).filter(|group| !group.is_empty())
+            {
+                let mut left = start..tiles.end.min(start + block);
+                loop {
+                    let wanted =
+                        group.iter().filter(|probe| !probe.gave_up).map(|probe| ring(probe));
+                    let [inner, outer] = wanted.fold([f64::INFINITY, 0.0], |all, own| {
+                        [all[0].min(own[0]), all[1].max(own[1])]
+                    });
+                    left.start +=
+                        rings[left.clone()].partition_point(|ring| f64::from(ring[1]) < inner);
+                    left.end = left.start
+                        + rings[left.clone()].partition_point(|ring| f64::from(ring[0]) <= outer);
+                    if left.is_empty() {
+                        break;
+                    }
+                    let next = sweep(self.isa, all, left.clone(), group);
+                    for probe in group.iter_mut() {
+                        probe.tiles_passed += next - left.start;
+                        if probe.is_full() {
+                            probe.settle(false, recheck);
+                            if self.is_hopeless(probe, share) {
+                                probe.give_up();
+                            }
+                        }
+                    }
+                    left.start = next;
+                }
+            }
+            if probes.len() * (tiles.end - start).min(block) > block {
+                job.check()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether re-checks have cost more than scanning the rows passed so far, by more than our patience.
+    fn is_hopeless(&self, probe: &Probe, share: Share) -> bool {
+        let (features, k) = (probe.query.point.len(), probe.query.found.k());
+        let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
+        let tiles = probe.tiles_passed as f64 + PATIENCE * (self.rings.len() / share.of) as f64;
+        let rows = tiles * (self.line() / self.coder.code.lanes()) as f64;
+        (probe.rechecked + probe.waiting() / 4).saturating_sub(expected) as f64
+            * recheck_cycles(features)
+            > rows * row_cycles(features)
+    }
+}
+
+/// By the triangle inequality, a row that matters is this near to the centre, and this far.
+#[inline(always)]
+fn ring(probe: &Probe) -> [f64; 2] {
+    [
+        probe.centre_gap * (1.0 - SUM_SLACK) - probe.radius,
+        probe.centre_gap * (1.0 + SUM_SLACK) + probe.radius,
+    ]
+}

@@ -1,0 +1,242 @@
+//! The two questions that an index answers: the k nearest rows, and all rows within a radius.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::batch::{Batch, Deliver};
+use crate::buffer::{collected, filled, reserve};
+use crate::collect::Neighbor;
+use crate::error::{Result, require};
+use crate::index::{Index, MOST_ROWS};
+use crate::pool::Job;
+use crate::table::Table;
+
+/// Queries are sorted this many at a time, which bounds the working memory.
+const SLAB: usize = 1 << 19;
+/// The same for training rows that are copied out as queries, in values.
+const SLAB_VALUES: usize = 1 << 23;
+
+/// Checked queries, ready to be answered.
+pub struct Search<'a> {
+    index: &'a Index,
+    /// None where each training row is a query that leaves itself out.
+    queries: Option<Table<'a>>,
+    sound_keys: RangeInclusive<f64>,
+    can_vanish: bool,
+    job: &'a Job<'a>,
+}
+
+/// The rows within each query's radius, nearest first.
+pub struct Within(Vec<OnceLock<Vec<(f64, u32)>>>);
+
+impl<'a> Search<'a> {
+    pub fn new(index: &'a Index, queries: Option<&'a Table>, job: &'a Job<'a>) -> Result<Self> {
+        let queries = queries.map(Table::view);
+        let count = queries.map_or(0, |queries| queries.shape().0);
+        require!(count <= MOST_ROWS, "one call takes at most {MOST_ROWS} queries, got {count}");
+        let survey = queries
+            .map_or(Ok(index.survey), |queries| index.check(&queries, job))?
+            .and(index.survey);
+        let (sound_keys, can_vanish) =
+            (index.distance.sound_keys(), index.distance.can_vanish(survey.tame()));
+        Ok(Self { index, queries, sound_keys, can_vanish, job })
+    }
+
+    pub fn count(&self) -> usize {
+        self.queries.map_or(self.index.shape().0, |queries| queries.shape().0)
+    }
+
+    /// Refuses a `k` out of range before any memory is spent on it, and counts the queries.
+    pub fn check_k(index: &Index, queries: Option<&Table>, k: usize) -> Result<usize> {
+        let rows = index.shape().0 - usize::from(queries.is_none());
+        require!(
+            (1..=rows).contains(&k),
+            "k must be from 1 to the {rows} rows that can be neighbours, got {k}"
+        );
+        Ok(queries.map_or(index.shape().0, |queries| queries.shape().0))
+    }
+
+    /// Writes `k` distances (keys, if not `rooted`) and rows for each query in `range`.
+    pub fn nearest(
+        &self,
+        range: Range<usize>,
+        k: usize,
+        rooted: bool,
+        distances: &mut [f64],
+        rows: &mut [i64],
+    ) -> Result<()> {
+        Self::check_k(self.index, self.queries.as_ref(), k)?;
+        // Sorted queries finish out of order, and atomics let any thread write anywhere.
+        let (distances, rows) = (shared(distances), shared(rows));
+        let (distance, first) = (&*self.index.distance, range.start);
+        self.each(range, k + usize::from(self.queries.is_none()), &|_| f64::INFINITY, &|query, neighbors| {
+            let at = (query - first) * k..(query - first + 1) * k;
+            let mut last = 0.0;
+            for ((out, row), neighbor) in distances[at.clone()].iter().zip(&rows[at.clone()]).zip(self.others(query, neighbors)) {
+                out.store(if rooted { distance.root(neighbor.key) } else { neighbor.key }.to_bits(), Relaxed);
+                row.store(neighbor.row.into(), Relaxed);
+                last = neighbor.key;
+            }
+            require!(
+                !f64::from_bits(distances[at.start].load(Relaxed)).is_nan(),
+                "query {query} shares no column with any training row, so nan_euclidean finds it no neighbour"
+            );
+            self.check_overflow(query, last, f64::from_bits(distances[at.end - 1].load(Relaxed)))
+        })
+    }
+
+    /// `radii` holds one radius, or one for each query. The boundary is included.
+    pub fn within(&self, radii: &[f64]) -> Result<Within> {
+        let (count, distance) = (self.count(), &*self.index.distance);
+        require!(
+            radii.len() == 1 || radii.len() == count,
+            "got {} radii for {count} queries",
+            radii.len()
+        );
+        for radius in radii {
+            require!(*radius >= 0.0, "a radius must be 0 or more, got {radius}");
+        }
+        let radius = |query: usize| radii[query % radii.len()];
+        let found = collected((0..count).map(|_| OnceLock::new()))?;
+        self.each(
+            0..count,
+            usize::MAX,
+            &|query| distance.key_beyond(radius(query)),
+            &|query, neighbors| {
+                let mut kept = Vec::new();
+                reserve(&mut kept, neighbors.len())?;
+                let rooted = self
+                    .others(query, neighbors)
+                    .map(|neighbor| (distance.root(neighbor.key), neighbor.row));
+                kept.extend(rooted.filter(|&(distance, _)| distance <= radius(query)));
+                let _ = found[query].set(kept);
+                neighbors.last().map_or(Ok(()), |last| self.check_overflow(query, last.key, 0.0))
+            },
+        )?;
+        Ok(Within(found))
+    }
+
+    /// The neighbours, less the query itself if it is a training row.
+    #[inline(always)]
+    fn others<'n>(
+        &self,
+        query: usize,
+        neighbors: &'n [Neighbor],
+    ) -> impl Iterator<Item = &'n Neighbor> {
+        let own = if self.queries.is_none() { query as u32 } else { u32::MAX };
+        neighbors.iter().filter(move |neighbor| neighbor.row != own)
+    }
+
+    fn each(
+        &self,
+        range: Range<usize>,
+        k: usize,
+        limit: &(dyn Fn(usize) -> f64 + Sync),
+        deliver: Deliver,
+    ) -> Result<()> {
+        let (index, job) = (self.index, self.job);
+        let step = if self.queries.is_some() {
+            SLAB
+        } else {
+            (SLAB_VALUES / index.shape().1).clamp(1024, SLAB)
+        };
+        for slab in range.clone().step_by(step).map(|start| start..range.end.min(start + step)) {
+            let own;
+            let (queries, offset) = match &self.queries {
+                Some(queries) => (queries.view(), 0),
+                None => {
+                    own = index.rows(slab.clone(), job)?;
+                    (own.view(), slab.start)
+                }
+            };
+            let batch = Batch { index, queries: &queries, k, limit: &|id| limit(id + offset), job };
+            batch.run(slab.start - offset..slab.end - offset, &|id, neighbors| {
+                if self.can_vanish {
+                    self.check_underflow((&queries, id), id + offset, neighbors)?;
+                }
+                deliver(id + offset, neighbors)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A key that overflowed ranks last, so the answer is right unless it holds one.
+    fn check_overflow(&self, query: usize, key: f64, distance: f64) -> Result<()> {
+        require!(
+            (key <= *self.sound_keys.end() && distance < f64::INFINITY)
+                || self.index.distance.takes_nan(),
+            "the distances from query {query} overflow float64, so they cannot be ranked; rescale the data"
+        );
+        Ok(())
+    }
+
+    /// A key that vanished ranks first, so the answer is right if each such row is the query's copy.
+    fn check_underflow(
+        &self,
+        (queries, id): (&Table, usize),
+        query: usize,
+        neighbors: &[Neighbor],
+    ) -> Result<()> {
+        for neighbor in
+            neighbors.iter().take_while(|neighbor| neighbor.key < *self.sound_keys.start())
+        {
+            let (features, row) = (self.index.shape().1, neighbor.row as usize);
+            let (mut a, mut b) = (filled(features, 0.0)?, filled(features, 0.0)?);
+            queries.read(id, &mut a);
+            self.index.rows(row..row + 1, self.job)?.view().read(0, &mut b);
+            require!(
+                self.index.distance.coincide(&a, &b)?,
+                "query {query} and training row {row} differ by so little that their distance underflows float64, \
+                 so it cannot be ranked; rescale or round the data"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Within {
+    fn lists(&self) -> impl ExactSizeIterator<Item = &[(f64, u32)]> {
+        self.0.iter().map(|list| list.get().map_or(&[][..], Vec::as_slice))
+    }
+
+    /// Where each query's neighbours start, and last where they all end.
+    pub fn offsets(&self) -> Result<Vec<i64>> {
+        let mut offsets = filled(self.0.len() + 1, 0)?;
+        self.lists()
+            .enumerate()
+            .for_each(|(i, list)| offsets[i + 1] = offsets[i] + list.len() as i64);
+        Ok(offsets)
+    }
+
+    pub fn write(
+        mut self,
+        mut distances: &mut [f64],
+        mut rows: &mut [i64],
+        job: &Job,
+    ) -> Result<()> {
+        let cycles = 8 * rows.len();
+        let tasks = self.0.chunks_mut(256).map(|lists| {
+            let len = lists.iter().filter_map(OnceLock::get).map(Vec::len).sum();
+            (
+                lists,
+                distances.split_off_mut(..len).unwrap_or_default(),
+                rows.split_off_mut(..len).unwrap_or_default(),
+            )
+        });
+        job.each(cycles, tasks, |(lists, distances, rows)| {
+            let found = lists.iter_mut().filter_map(OnceLock::take).flatten();
+            for ((distance, row), out) in found.zip(distances.iter_mut().zip(rows)) {
+                (*out.0, *out.1) = (distance, row.into());
+            }
+            Ok(())
+        })
+    }
+}
+
+fn shared<T: FromBytes + IntoBytes>(values: &mut [T]) -> &[AtomicU64] {
+    <[AtomicU64]>::mut_from_bytes(values.as_mut_bytes())
+        .expect("64-bit numbers are aligned as atomics are")
+}

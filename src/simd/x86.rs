@@ -1,0 +1,297 @@
+//! AVX2 and AVX-512 VNNI.
+
+use std::arch::x86_64::*;
+
+use zerocopy::transmute;
+
+use super::{Shape, Simd};
+
+/// Wraps intrinsics that touch no memory.
+macro_rules! proven {
+    ($($code:tt)*) => {
+        // SAFETY: `self` only comes from `detect`, which found these instructions on this CPU.
+        unsafe { $($code)* }
+    };
+}
+
+#[derive(Clone, Copy)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt");
+        present.then_some(Self(()))
+    }
+}
+
+impl Simd for Avx2 {
+    type Vector = __m256i;
+    // `vpmaddubsw` saturates a pair of products at 32,767. With codes up to 90, and so rows up to
+    // 180, a pair reaches 2 * 180 * 90 = 32,400.
+    const SHAPE: Shape = Shape {
+        lanes: 8,
+        wide: 2,
+        largest_byte: 90,
+        row_offset: 90,
+        halves: true,
+        bytes_per_cycle: 52.0,
+    };
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt")]
+        #[inline(never)]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        proven!(enabled(work))
+    }
+
+    #[inline(always)]
+    fn load(self, words: &[u32]) -> __m256i {
+        // SAFETY: the slice holds the 32 bytes read, and `self` proves AVX.
+        unsafe { _mm256_loadu_si256(words[..8].as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn store(self, vector: __m256i, words: &mut [u32]) {
+        // SAFETY: the slice holds the 32 bytes written, and `self` proves AVX.
+        unsafe { _mm256_storeu_si256(words[..8].as_mut_ptr().cast(), vector) }
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> __m256i {
+        proven!(_mm256_set1_epi32(word as i32))
+    }
+
+    #[inline(always)]
+    fn splat_pair(self, pair: [u32; 2]) -> __m256i {
+        proven!(_mm256_set1_epi64x(transmute!(pair)))
+    }
+
+    #[inline(always)]
+    fn add(self, a: __m256i, b: __m256i) -> __m256i {
+        proven!(_mm256_add_epi32(a, b))
+    }
+
+    #[inline(always)]
+    fn dot_bytes(self, sum: __m256i, rows: __m256i, query: __m256i) -> __m256i {
+        proven!(_mm256_add_epi16(sum, _mm256_maddubs_epi16(rows, query)))
+    }
+
+    #[inline(always)]
+    fn fold_dot(self, sum: __m256i) -> __m256i {
+        proven!(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)))
+    }
+
+    #[inline(always)]
+    fn dot_shorts(self, sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
+        proven!(_mm256_add_epi32(sum, _mm256_madd_epi16(a, b)))
+    }
+
+    #[inline(always)]
+    fn sum_gaps(self, sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
+        proven!(_mm256_add_epi32(sum, _mm256_sad_epu8(a, b)))
+    }
+
+    #[inline(always)]
+    fn max_gaps(self, most: __m256i, a: __m256i, b: __m256i) -> __m256i {
+        proven!(_mm256_max_epu8(
+            most,
+            _mm256_or_si256(_mm256_subs_epu8(a, b), _mm256_subs_epu8(b, a))
+        ))
+    }
+
+    #[inline(always)]
+    fn fold_max(self, most: __m256i) -> __m256i {
+        proven! {
+            let most = _mm256_max_epu8(most, _mm256_slli_epi32::<16>(most));
+            _mm256_srli_epi32::<24>(_mm256_max_epu8(most, _mm256_slli_epi32::<8>(most)))
+        }
+    }
+
+    #[inline(always)]
+    fn score(self, sum: __m256i, scale: __m256i, bias: __m256i, factor: f32) -> __m256i {
+        proven! {
+            let bias = _mm256_mul_ps(transmute!(bias), _mm256_set1_ps(factor));
+            transmute!(_mm256_fmadd_ps(_mm256_cvtepi32_ps(sum), transmute!(scale), bias))
+        }
+    }
+
+    #[inline(always)]
+    fn min(self, a: __m256i, b: __m256i) -> __m256i {
+        proven!(transmute!(_mm256_min_ps(transmute!(a), transmute!(b))))
+    }
+
+    #[inline(always)]
+    fn scores_at_most(self, scores: __m256i, cut: f32) -> u32 {
+        proven! {
+            _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_LE_OQ>(transmute!(scores), _mm256_set1_ps(cut))) as u32
+        }
+    }
+
+    #[inline(always)]
+    fn keys_at_most<const W: usize>(self, keys: &[f64; W], limit: f64) -> u32 {
+        let mut mask = 0;
+        for (i, &four) in keys.as_chunks::<4>().0.iter().enumerate() {
+            let bits = proven! {
+                _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(transmute!(four), _mm256_set1_pd(limit)))
+            };
+            mask |= (bits as u32) << (4 * i);
+        }
+        mask
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [[f64; 4]; 4]) -> [[f64; 4]; 4] {
+        let [a, b, c, d]: [__m256d; 4] = transmute!(rows);
+        proven! {
+            let (ab0, ab1) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+            let (cd0, cd1) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
+            transmute!([
+                _mm256_permute2f128_pd::<0x20>(ab0, cd0),
+                _mm256_permute2f128_pd::<0x20>(ab1, cd1),
+                _mm256_permute2f128_pd::<0x31>(ab0, cd0),
+                _mm256_permute2f128_pd::<0x31>(ab1, cd1),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn insert(self, sorted: [u32; 16], value: u32) -> [u32; 16] {
+        let ([low, high], value): ([__m256i; 2], _) = (transmute!(sorted), self.splat(value));
+        proven! {
+            let before_low = _mm256_alignr_epi8::<12>(low, _mm256_permute2x128_si256::<0x08>(low, low));
+            let before_high = _mm256_alignr_epi8::<12>(high, _mm256_permute2x128_si256::<0x21>(low, high));
+            transmute!([
+                _mm256_max_epu32(_mm256_min_epu32(low, value), before_low),
+                _mm256_max_epu32(_mm256_min_epu32(high, value), before_high),
+            ])
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Avx512(Avx2);
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vnni");
+        Avx2::detect().filter(|_| present).map(Self)
+    }
+}
+
+impl Simd for Avx512 {
+    type Vector = __m512i;
+    const SHAPE: Shape = Shape { bytes_per_cycle: 100.0, ..super::Portable::SHAPE };
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt")]
+        #[inline(never)]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        proven!(enabled(work))
+    }
+
+    #[inline(always)]
+    fn load(self, words: &[u32]) -> __m512i {
+        // SAFETY: the slice holds the 64 bytes read, and `self` proves AVX-512.
+        unsafe { _mm512_loadu_si512(words[..16].as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn store(self, vector: __m512i, words: &mut [u32]) {
+        // SAFETY: the slice holds the 64 bytes written, and `self` proves AVX-512.
+        unsafe { _mm512_storeu_si512(words[..16].as_mut_ptr().cast(), vector) }
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> __m512i {
+        proven!(_mm512_set1_epi32(word as i32))
+    }
+
+    #[inline(always)]
+    fn splat_pair(self, pair: [u32; 2]) -> __m512i {
+        proven!(_mm512_set1_epi64(transmute!(pair)))
+    }
+
+    #[inline(always)]
+    fn add(self, a: __m512i, b: __m512i) -> __m512i {
+        proven!(_mm512_add_epi32(a, b))
+    }
+
+    #[inline(always)]
+    fn dot_bytes(self, sum: __m512i, rows: __m512i, query: __m512i) -> __m512i {
+        proven!(_mm512_dpbusd_epi32(sum, rows, query))
+    }
+
+    #[inline(always)]
+    fn dot_shorts(self, sum: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        proven!(_mm512_dpwssd_epi32(sum, a, b))
+    }
+
+    #[inline(always)]
+    fn sum_gaps(self, sum: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        proven!(_mm512_add_epi32(sum, _mm512_sad_epu8(a, b)))
+    }
+
+    #[inline(always)]
+    fn max_gaps(self, most: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        proven!(_mm512_max_epu8(
+            most,
+            _mm512_or_si512(_mm512_subs_epu8(a, b), _mm512_subs_epu8(b, a))
+        ))
+    }
+
+    #[inline(always)]
+    fn fold_max(self, most: __m512i) -> __m512i {
+        proven! {
+            let most = _mm512_max_epu8(most, _mm512_slli_epi32::<16>(most));
+            _mm512_srli_epi32::<24>(_mm512_max_epu8(most, _mm512_slli_epi32::<8>(most)))
+        }
+    }
+
+    #[inline(always)]
+    fn score(self, sum: __m512i, scale: __m512i, bias: __m512i, factor: f32) -> __m512i {
+        proven! {
+            let bias = _mm512_mul_ps(transmute!(bias), _mm512_set1_ps(factor));
+            transmute!(_mm512_fmadd_ps(_mm512_cvtepi32_ps(sum), transmute!(scale), bias))
+        }
+    }
+
+    #[inline(always)]
+    fn min(self, a: __m512i, b: __m512i) -> __m512i {
+        proven!(transmute!(_mm512_min_ps(transmute!(a), transmute!(b))))
+    }
+
+    #[inline(always)]
+    fn scores_at_most(self, scores: __m512i, cut: f32) -> u32 {
+        proven!(_mm512_cmp_ps_mask::<_CMP_LE_OQ>(transmute!(scores), _mm512_set1_ps(cut)).into())
+    }
+
+    #[inline(always)]
+    fn keys_at_most<const W: usize>(self, keys: &[f64; W], limit: f64) -> u32 {
+        self.0.keys_at_most(keys, limit)
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [[f64; 4]; 4]) -> [[f64; 4]; 4] {
+        self.0.transpose(rows)
+    }
+
+    #[inline(always)]
+    fn insert(self, sorted: [u32; 16], value: u32) -> [u32; 16] {
+        self.0.insert(sorted, value)
+    }
+}

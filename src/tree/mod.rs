@@ -1,0 +1,229 @@
+//! kd-trees and ball trees: one build and one traversal, with two kinds of bound.
+//!
+//! ```text
+//! visit(node): bound all 8 children at once
+//!              for each child, nearest first, that the collector does not exclude:
+//!                  visit it, or offer its tiles of rows if it is a leaf
+//! ```
+//!
+//! The tree holds the points itself, by column, and its leaves use the scan's kernel.
+
+mod build;
+mod partition;
+
+use std::array::from_fn;
+use std::sync::OnceLock;
+
+use partition::Split;
+pub use partition::partition;
+
+use crate::buffer::{Buffer, filled};
+use crate::collect::{coarse, least_key};
+use crate::distance::{Distance, Family, raise, root, with_power};
+use crate::error::Result;
+use crate::matrix::{Element, Values, each_type};
+use crate::points::Query;
+use crate::scan::{TILE, offer_tile};
+use crate::simd::{Isa, Simd, dispatch};
+
+/// The children of a node.
+const FAN: usize = 8;
+/// Enough levels for 2^32 rows.
+const DEPTH: usize = 10;
+/// More than the relative rounding error of a key, of its root, or of raising that again.
+const BALL_SLACK: f64 = 1e-8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bound {
+    Box,
+    Ball,
+}
+
+/// The nodes at one height. Child `c` of node `n` is number `8 n + c` of the level below.
+struct Level {
+    /// For each node and feature, the children's low and high sides. Balls keep their centres in
+    /// the low sides and their radii in the first high side.
+    sides: Buffer<[f64; FAN]>,
+    /// The least row under each child, or `u32::MAX` where there is no child.
+    first_rows: Buffer<[u32; FAN]>,
+}
+
+pub struct Tree {
+    pub bound: Bound,
+    tiles: Values,
+    rows: Buffer<[u32; TILE]>,
+    len: usize,
+    width: usize,
+    leaf_tiles: usize,
+    /// From the parents of the leaves up to the root.
+    levels: Vec<Level>,
+    splits: Buffer<Split>,
+    /// Where each row lies; made when a row is first read back.
+    slots: OnceLock<Vec<u32>>,
+}
+
+/// A node on the way down.
+#[derive(Clone, Copy, Default)]
+struct Visit {
+    bounds: [f64; FAN],
+    /// The top bits of each bound, with the child's number: the order of visiting.
+    turns: [u32; FAN],
+    next_turn: u32,
+    node: u32,
+}
+
+/// What a search looked at, for the planner.
+#[derive(Default)]
+pub struct Work {
+    pub nodes: usize,
+    pub tiles: usize,
+}
+
+impl Tree {
+    pub fn bytes(&self) -> usize {
+        let levels: usize =
+            self.levels.iter().map(|level| level.sides.bytes() + level.first_rows.bytes()).sum();
+        let slots = self.slots.get().map_or(0, |slots| size_of_val(&slots[..]));
+        each_type!(&self.tiles, tiles => tiles.bytes())
+            + self.rows.bytes()
+            + self.splits.bytes()
+            + levels
+            + slots
+    }
+
+    /// A reader of points by row number, for a tree that holds every row.
+    pub fn reader(&self) -> Result<impl Fn(usize, &mut [f64]) + Sync> {
+        let slots = match self.slots.get() {
+            Some(slots) => slots,
+            None => {
+                let mut slots = filled(self.len, 0)?;
+                (0..)
+                    .zip(&self.rows.as_flattened()[..self.len])
+                    .for_each(|(slot, &row)| slots[row as usize] = slot);
+                self.slots.get_or_init(|| slots)
+            }
+        };
+        Ok(move |row: usize, point: &mut [f64]| {
+            let (tile, lane) = (slots[row] as usize / TILE, slots[row] as usize % TILE);
+            each_type!(&self.tiles, tiles => {
+                let columns = &tiles.as_chunks::<TILE>().0[tile * self.width..];
+                point.iter_mut().zip(columns).for_each(|(out, column)| *out = column[lane].widen());
+            });
+        })
+    }
+
+    /// The leaf that each point would lie in. All go down a level together, to overlap their waits.
+    pub fn homes(&self, points: &[f64], homes: &mut [u32]) {
+        let splits = &self.splits[..];
+        homes.fill(0);
+        for bit in (0..splits.len().next_power_of_two().ilog2()).rev() {
+            for (home, point) in homes.iter_mut().zip(points.chunks_exact(self.width)) {
+                if let Some(split) = splits.get(*home as usize | 1 << bit) {
+                    *home |= u32::from(point[split.axis as usize] >= split.value) << bit;
+                }
+            }
+        }
+    }
+
+    pub fn search(&self, isa: Isa, distance: &Distance, p: f64, queries: &mut [Query]) -> Work {
+        let underflow = *distance.sound_keys().start();
+        with_power!(p, distance.weights.as_deref(), family => dispatch!(isa, s => {
+            let (mut path, mut work) = ([Visit::default(); DEPTH], Work::default());
+            for query in queries.iter_mut() {
+                self.walk(s, (family, p, underflow), &mut path, query, &mut work);
+            }
+            work
+        }))
+    }
+
+    #[inline(always)]
+    fn walk<S: Simd, F: Family>(
+        &self,
+        s: S,
+        (family, p, underflow): (F, f64, f64),
+        path: &mut [Visit; DEPTH],
+        query: &mut Query,
+        work: &mut Work,
+    ) {
+        let (mut height, mut node) = (self.levels.len() - 1, 0);
+        'down: loop {
+            let sides = &self.levels[height].sides.as_chunks().0[node * self.width..][..self.width];
+            let bounds = match self.bound {
+                Bound::Box => box_bounds(family, sides, query.point),
+                Bound::Ball => ball_bounds(family, (p, underflow), sides, query.point),
+            };
+            let turns = from_fn(|lane| coarse(bounds[lane]) & !(FAN as u32 - 1) | lane as u32);
+            path[height] = Visit { bounds, turns, next_turn: 0, node: node as u32 };
+            work.nodes += 1;
+            while height < self.levels.len() {
+                let visit = &mut path[height];
+                let ahead = visit
+                    .turns
+                    .iter()
+                    .fold(u32::MAX, |least, turn| least.min(turn.wrapping_sub(visit.next_turn)));
+                let (turn, all_done) = ahead.overflowing_add(visit.next_turn);
+                let lane = turn as usize % FAN;
+                if all_done | (least_key(turn - lane as u32) > query.found.limit()) {
+                    height += 1;
+                    continue;
+                }
+                visit.next_turn = turn + 1;
+                let first_row = self.levels[height].first_rows[visit.node as usize][lane];
+                if first_row == u32::MAX || query.found.excludes(visit.bounds[lane], first_row) {
+                    continue;
+                }
+                node = visit.node as usize * FAN + lane;
+                if height > 0 {
+                    height -= 1;
+                    continue 'down;
+                }
+                for tile in
+                    node * self.leaf_tiles..self.rows.len().min((node + 1) * self.leaf_tiles)
+                {
+                    each_type!(&self.tiles, tiles => {
+                        let columns = &tiles.as_chunks().0[tile * self.width..][..self.width];
+                        offer_tile(s, family, (columns, &self.rows[tile], self.len - tile * TILE), query);
+                    });
+                    work.tiles += 1;
+                }
+            }
+            return;
+        }
+    }
+}
+
+/// The reference key of each box's nearest point. No row in the box is nearer in any feature, so
+/// none has a smaller key, rounding included.
+#[inline(always)]
+fn box_bounds<F: Family>(family: F, sides: &[[[f64; FAN]; 2]], point: &[f64]) -> [f64; FAN] {
+    let nearest = sides.iter().zip(point).map(
+        #[inline(always)]
+        |([low, high], &value)| {
+            from_fn(|i| {
+                let capped = if high[i] < value { high[i] } else { value };
+                if low[i] > capped { low[i] } else { capped }
+            })
+        },
+    );
+    family.keys(point, nearest)
+}
+
+/// By the triangle inequality, lowered by more than all rounding. A ball of one point is exact.
+#[inline(always)]
+fn ball_bounds<F: Family>(
+    family: F,
+    (p, underflow): (f64, f64),
+    sides: &[[[f64; FAN]; 2]],
+    point: &[f64],
+) -> [f64; FAN] {
+    let mut bounds = family.keys(point, sides.iter().map(|side| side[0]));
+    for (bound, &radius) in bounds.iter_mut().zip(&sides[0][1]) {
+        if radius > 0.0 {
+            // An overflowed key says nothing, since a weight may have hidden its true size.
+            let key = if bound.is_finite() { (*bound - underflow).max(0.0) } else { 0.0 };
+            let gap = (root(key, p) * (1.0 - BALL_SLACK) - radius).max(0.0);
+            *bound = (raise(gap, p) * (1.0 - BALL_SLACK) - underflow).max(0.0);
+        }
+    }
+    bounds
+}
