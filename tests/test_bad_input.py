@@ -139,6 +139,11 @@ def test_too_many_neighbours():
         model.kneighbors(X, 10**30)
 
 
+def test_what_is_no_table_at_all():
+    with pytest.raises(TypeError, match="X must be an array, a list or a data frame, got dict"):
+        NearestNeighbors().fit({"w": [1, 2]})
+
+
 def test_wrong_number_of_features():
     model = KNeighborsClassifier(1).fit(X, y)
     model.predict(X)
@@ -211,6 +216,6 @@ def test_work_in_pieces_names_the_true_row():
     ],
 )
 def test_use_before_fit(name, method):
-    with pytest.raises(nearkin.NotFittedError, match=f"{name} is not fitted") as caught:
+    with pytest.raises(nearkin.NotFittedError, match=f"{name} instance is not fitted") as caught:
         getattr(getattr(nearkin, name)(), method)(X)
     assert type(pickle.loads(pickle.dumps(caught.value))) is caught.type

@@ -48,6 +48,7 @@ def test_matches_scikit_learn(name, params, table):
         assert_allclose(got, expected, tolerance, tolerance)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:sklearn")
 @pytest.mark.parametrize("weights", [None, rng.integers(0, 3, 300) / 3])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.csc_matrix])
 def test_weights_and_sparse_input(container, weights):

@@ -83,6 +83,8 @@ def as_numbers(X: Any, name: str = "X") -> Array:
             f"{name} must hold numbers, got type {array.dtype}: {listed(array.flat[:3])}. "
             "TableEncoder turns text and dates into numbers."
         )
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array, a list or a data frame, got {type(X).__name__}.")
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError):
@@ -132,9 +134,8 @@ def _cell_by_cell(cells: Array, name: str, names: list[str] | None) -> Array:
             numbers[at] = np.nan if is_missing(cell) else float(cell)
         except (TypeError, ValueError) as error:
             column = f", column {names[at[1]] if names else at[1]!r}" if len(at) == 2 else ""
-            place = f" at row {at[0]}{column}" if at else ""
             raise type(error)(
-                f"{name} must hold numbers, got {cell!r}{place} ({error}). "
+                f"{name} must hold numbers, got {cell!r} at row {at[0]}{column} ({error}). "
                 "TableEncoder turns text and dates into numbers."
             ) from None
     return numbers

@@ -182,7 +182,7 @@ class Estimator:
             raise self._not_fitted()
 
     def _not_fitted(self) -> NotFittedError:
-        return _not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return _not_fitted(f"This {type(self).__name__} instance is not fitted yet: call fit.")
 
     def _get_state(self) -> dict[str, Any]:
         """What was learned, as plain values and arrays."""

@@ -205,17 +205,17 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
                 f"within radius {self.radius}. Use a larger radius, or set outlier_label."
             )
         pairs = list(zip(targets.classes, labels, strict=True))
-        if kind == "label":
-            # An outlier's class number is -1, which picks the last label.
-            return targets.decode(counted, [_with_label(*pair) for pair in pairs])
-        for at, shares in enumerate(by_output(targets, counted)):
-            classes, label = pairs[at]
-            shares[outliers[:, at]] = classes == label
+        for classes, label in pairs:
             if label not in classes:
                 warn(
                     f"Outlier label {label} is not in training classes, so an outlier has "
                     "probability 0 of every class."
                 )
+        if kind == "label":
+            # An outlier's class number is -1, which picks the last label.
+            return targets.decode(counted, [_with_label(*pair) for pair in pairs])
+        for at, shares in enumerate(by_output(targets, counted)):
+            shares[outliers[:, at]] = targets.classes[at] == labels[at]
         return present(targets, kind, counted)
 
 

@@ -1,0 +1,53 @@
+"""The planner's choice against our own plain scan, on data that defeats codes or trees.
+
+A case is named KIND-FEATURES-METRIC. A slowdown is the time of "auto" over that of "brute".
+"""
+
+import itertools
+from functools import partial
+
+import numpy as np
+
+import nearkin
+import synthetic
+from harness import Report, best_time, parser, select
+
+MAX_SLOWDOWN = 1.3
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--rows", type=int, default=20_000)
+    options.add_argument("--queries", type=int, default=500)
+    options.add_argument("-k", type=int, default=10)
+    args = options.parse_args()
+    grid = itertools.product(synthetic.HARD, (3, 16, 128), ("euclidean", "manhattan"))
+    cases = {"-".join(map(str, case)): case for case in grid}
+    report = Report("hard", partial=bool(args.names))
+    for name in select(cases, args.names):
+        kind, n_features, metric = cases[name]
+        X, Q = synthetic.make(kind, args.rows, n_features, args.queries)
+        auto, scan = (
+            nearkin.NearestNeighbors(n_neighbors=args.k, metric=metric, algorithm=algorithm)
+            for algorithm in ("auto", "brute")
+        )
+        auto_fit, scan_fit = (best_time(partial(m.fit, X), 0.03) for m in (auto, scan))
+        auto_query, scan_query = (best_time(partial(m.kneighbors, Q), 0.15) for m in (auto, scan))
+        report.add(
+            {
+                "case": name,
+                "brute ms": scan_query * 1e3,
+                "auto ms": auto_query * 1e3,
+                "slowdown": auto_query / scan_query,
+                f"within {MAX_SLOWDOWN}": auto_query <= MAX_SLOWDOWN * scan_query,
+                "with fit": (auto_fit + auto_query) / (scan_fit + scan_query),
+                "exact": all(map(np.array_equal, auto.kneighbors(Q), scan.kneighbors(Q))),
+                "plan": auto.plan_,
+            }
+        )
+    worst = max(row["slowdown"] for row in report.rows)
+    report.save(f"The worst slowdown is {worst:.2f}.", worst_first=lambda row: -row["slowdown"])
+
+
+if __name__ == "__main__":
+    main()

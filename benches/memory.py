@@ -1,0 +1,48 @@
+"""The index's size and the queries' working memory, on the batch workloads.
+
+An index may hold 1.6 times its input, plus 32 bytes a row. Working memory is the peak above
+the resting level and the output. It must not grow with the number of queries.
+"""
+
+from functools import partial
+
+import numpy as np
+
+import nearkin
+import workloads
+from harness import Report, Row, extra_memory, in_process, parser, select
+
+
+def measure(name: str) -> Row:
+    workload = workloads.BATCHES[name]
+    X, Q, _ = workload.arrays()
+    model = nearkin.NearestNeighbors(n_neighbors=10, metric=workload.metric)
+    fit_mb, _ = extra_memory(partial(model.fit, X))
+    model.kneighbors(Q)  # Starts the threads.
+    working = {}
+    for copies in (1, 5):
+        peak, output = extra_memory(partial(model.kneighbors, np.tile(Q, (copies, 1))))
+        beyond = max(peak - sum(array.nbytes for array in output) / 1e6, 0.0)
+        working[f"working MB, {copies}x queries"] = round(beyond, 1)
+    size, limit = model._index.nbytes, 1.6 * X.nbytes + 32 * len(X)
+    return {
+        "workload": name,
+        "input MB": X.nbytes / 1e6,
+        "index MB": size / 1e6,
+        "limit MB": limit / 1e6,
+        "within": size <= limit,
+        "fit's peak MB": fit_mb,
+        **working,
+    }
+
+
+def main() -> None:
+    args = parser(__doc__).parse_args()
+    report = Report("memory", partial=bool(args.names))
+    for name in select(workloads.BATCHES, args.names):
+        report.add(in_process(measure, name))
+    report.save()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,272 @@
+"""Chain transformers and a model, so that each step learns from the training rows alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ._arrays import listed
+from ._base import Estimator, is_classifier, require
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def is_skipped(step: Any) -> bool:
+    """Whether a step is None or "passthrough", which do nothing."""
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _fit_transform(step: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    if hasattr(step, "fit_transform"):
+        return step.fit_transform(X, y, **params)
+    return step.fit(X, y, **params).transform(X)
+
+
+def _passed_on(name: str, predicts: bool = True) -> Any:
+    """A method that transforms X and calls the last step's. It exists only if that one does."""
+
+    def bind(self: Pipeline) -> Any:
+        method = getattr(self[-1], name)
+
+        def call(X: Any = None, *args: Any, **options: Any) -> Any:
+            return method(self._prepared(X, predicts), *args, **options)
+
+        return call
+
+    return property(bind, doc=f"The last step's ``{name}``, on transformed rows.")
+
+
+class _NamedSteps(dict[str, Any]):
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"No step is named {name!r}. The steps are {listed(self)}.")
+        return self[name]
+
+
+class Pipeline(Estimator):
+    """Transformers followed by a model, used as one estimator.
+
+    Parameters
+    ----------
+    steps : list of (name, estimator)
+        "passthrough" or None skips a step. In ``set_params`` and in a grid, ``name`` replaces a
+        step and ``name__parameter`` sets one of its parameters.
+
+    Examples
+    --------
+    >>> from nearkin import KNeighborsClassifier, MinMaxScaler
+    >>> model = Pipeline([("scale", MinMaxScaler()), ("knn", KNeighborsClassifier(1))])
+    >>> model.fit([[0, 100], [1, 900]], ["a", "b"]).predict([[0.9, 300]]).tolist()
+    ['b']
+    """
+
+    def __init__(self, steps: list[tuple[str, Any]]) -> None:
+        self.steps = steps
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit each step on the output of the one before. ``name__key`` goes to a step's ``fit``."""
+        self._fit(X, y, params, transform=False)
+        return self
+
+    def _fit(self, X: Any, y: Any, params: dict[str, Any], transform: bool) -> Any:
+        self._check_steps()
+        given: dict[str, dict[str, Any]] = {name: {} for name, _ in self.steps}
+        for key, value in params.items():
+            name, _, rest = key.partition("__")
+            require(rest and name in given, "A fit parameter", "named step__parameter", key)
+            given[name][rest] = value
+        before = [(step, vars(step).copy()) for step in self._all_steps()]
+        try:
+            for at, (name, step) in enumerate(self.steps, 1):
+                if is_skipped(step):
+                    continue
+                if transform or at < len(self.steps):
+                    X = _fit_transform(step, X, y, given[name])
+                else:
+                    step.fit(X, y, **given[name])
+        except BaseException:
+            # Otherwise a new scaler would stand before the old model, and predict nonsense.
+            for step, state in before:
+                step.__dict__ = state
+            raise
+        return X
+
+    def _check_steps(self) -> None:
+        steps = self.steps
+        pairs = isinstance(steps, list | tuple) and all(
+            isinstance(step, list | tuple) and len(step) == 2 for step in steps
+        )
+        require(pairs and steps, "steps", "a list of (name, estimator) pairs", steps)
+        names = [name for name, _ in steps]
+        plain = all(isinstance(n, str) and "__" not in n and n != "steps" for n in names)
+        rule = "distinct texts without '__', other than 'steps'"
+        require(plain and len(set(names)) == len(names), "The names of steps", rule, names)
+        for name, step in steps:
+            needs = ["fit"] if name == names[-1] else ["fit", "transform"]
+            able = all(hasattr(step, need) for need in needs) and not isinstance(step, type)
+            rule = f"'passthrough' or an instance with {' and '.join(needs)}"
+            require(able or is_skipped(step), f"Step {name!r}", rule, step)
+
+    def _active(self) -> list[Any]:
+        return [step for _, step in self.steps if not is_skipped(step)]
+
+    def _all_steps(self) -> Iterator[Any]:
+        for step in self._active():
+            yield from step._all_steps() if isinstance(step, Pipeline) else [step]
+
+    def _prepared(self, X: Any, predicts: bool) -> Any:
+        """X as the last step sees it."""
+        for name, step in self.steps[:-1]:
+            if is_skipped(step):
+                continue
+            if X is not None:
+                X = step.transform(X)
+            elif predicts:
+                raise ValueError(
+                    f"X=None cannot leave each row out, as step {name!r} learned from them all. "
+                    "cross_val_score(model, X, y, cv=LeaveOneOut()) fits it again for each row."
+                )
+        return X
+
+    predict = _passed_on("predict")
+    predict_proba = _passed_on("predict_proba")
+    score = _passed_on("score")
+    explain = _passed_on("explain")
+    kneighbors = _passed_on("kneighbors", predicts=False)
+    kneighbors_graph = _passed_on("kneighbors_graph", predicts=False)
+    radius_neighbors = _passed_on("radius_neighbors", predicts=False)
+    radius_neighbors_graph = _passed_on("radius_neighbors_graph", predicts=False)
+
+    def _needs_transformers(self) -> None:
+        if not (is_skipped(self[-1]) or hasattr(self[-1], "transform")):
+            raise AttributeError(f"The last step, {self[-1]!r}, does not transform.")
+
+    @property
+    def transform(self) -> Any:
+        """Apply every step, if the last is a transformer too."""
+        self._needs_transformers()
+        if is_skipped(self[-1]):
+            return lambda X: self._prepared(X, predicts=False)
+        return lambda X: self[-1].transform(self._prepared(X, predicts=False))
+
+    @property
+    def fit_transform(self) -> Any:
+        """Fit and apply every step, if the last is a transformer too."""
+        self._needs_transformers()
+        return lambda X, y=None, **params: self._fit(X, y, params, transform=True)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Undo the steps, last to first."""
+        for step in reversed(self._active()):
+            X = step.inverse_transform(X)
+        return X
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns that ``transform`` gives."""
+        for step in self._active():
+            input_features = step.get_feature_names_out(input_features)
+        return input_features
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Call ``set_output`` on each step that has it."""
+        for step in self._active():
+            if hasattr(step, "set_output"):
+                step.set_output(transform=transform)
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The steps; with ``deep``, also each by its name, and its parameters."""
+        params: dict[str, Any] = {"steps": self.steps}
+        for name, step in self.steps if deep else ():
+            inner = step.get_params() if hasattr(step, "get_params") else {}
+            params |= {name: step} | {f"{name}__{key}": value for key, value in inner.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Replace steps by name, set their parameters as ``name__parameter``, and return self."""
+        self.steps = params.pop("steps", self.steps)
+        for key in sorted(params, key=lambda key: key.count("__")):
+            name, nested, rest = key.partition("__")
+            if name not in (steps := self.named_steps):
+                raise ValueError(f"Invalid parameter {key!r}: the steps are {listed(steps)}.")
+            if not nested:
+                self.steps = list((steps | {name: params[key]}).items())
+            elif hasattr(steps[name], "set_params"):
+                steps[name].set_params(**{rest: params[key]})
+            else:
+                raise ValueError(f"Invalid parameter {key!r}: step {name!r} is {steps[name]!r}.")
+        return self
+
+    @property
+    def named_steps(self) -> dict[str, Any]:
+        """The steps by name, as keys or attributes."""
+        return _NamedSteps(self.steps)
+
+    @property
+    def classes_(self) -> Any:
+        """The last step's classes."""
+        return self[-1].classes_
+
+    @property
+    def n_features_in_(self) -> int:  # type: ignore[override]
+        """The number of features that the first step takes."""
+        return next(iter(self._active()), self[0]).n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:  # type: ignore[override]
+        """Their names, if it was fitted on a data frame."""
+        return next(iter(self._active()), self[0]).feature_names_in_
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, at: int | str | slice) -> Any:
+        """A step by position or name, or a slice of the steps as a pipeline."""
+        if isinstance(at, slice):
+            return type(self)(self.steps[at])
+        return self.named_steps[at] if isinstance(at, str) else self.steps[at][1]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(steps={self.steps!r})"
+
+    @property
+    def _estimator_type(self) -> str | None:
+        if is_skipped(self[-1]) or not hasattr(self[-1], "predict"):
+            return None
+        return "classifier" if is_classifier(self[-1]) else "regressor"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(
+            getattr(type(step), "__sklearn_is_fitted__", Estimator.__sklearn_is_fitted__)(step)
+            for step in self._active()[-1:]
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inner = [s.__sklearn_tags__() for s in self._active() if hasattr(s, "__sklearn_tags__")]
+        if inner:
+            tags.input_tags = inner[0].input_tags
+            tags.input_tags.sparse = all(step.input_tags.sparse for step in inner)
+            tags.target_tags = inner[-1].target_tags
+            tags.classifier_tags = inner[-1].classifier_tags
+        return tags
+
+
+def make_pipeline(*steps: Any) -> Pipeline:
+    """A `Pipeline` whose steps are named by their classes, in lower case.
+
+    Examples
+    --------
+    >>> from nearkin import KNeighborsClassifier, StandardScaler
+    >>> list(make_pipeline(StandardScaler(), KNeighborsClassifier()).named_steps)
+    ['standardscaler', 'kneighborsclassifier']
+    """
+    kinds = [step if isinstance(step, str) else type(step).__name__.lower() for step in steps]
+    counts = Counter(kinds)
+    names = [
+        f"{kind}-{kinds[: at + 1].count(kind)}" if counts[kind] > 1 else kind
+        for at, kind in enumerate(kinds)
+    ]
+    return Pipeline(list(zip(names, steps, strict=True)))
