@@ -52,7 +52,7 @@ def read_parquet(path: Path, options: Options) -> Iterator[Table]:
             [(n_rows,)] = duck.rows(f"select count(*) from {source}")
             names = [column[0] for column in schema]
             empty = _table(path, options, 0, 0, names=names, cells=[])
-            verbatim = set(map(empty.position, options.verbatim))
+            verbatim = empty.positions(options.verbatim)
             chosen = ", ".join(
                 _selected(f"#{at + 1}", kind, at in verbatim or is_id(name)) + f" as c{at}"
                 for at, (name, kind, *_) in enumerate(schema)

@@ -196,7 +196,7 @@ def _begin(
         day_first=day_first if options.day_first is None else options.day_first,
         notes=tuple(notes),
     )
-    verbatim = set(map(template.position, options.verbatim))
+    verbatim = template.positions(options.verbatim)
     numeric = {
         at
         for at, (name, column) in enumerate(zip(layout.names, columns, strict=True))

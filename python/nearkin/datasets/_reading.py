@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +54,9 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
     return table
 
 
-def iter_table(path: str | os.PathLike[str], **options: Any) -> Iterator[Table]:
+def iter_table(path: str | os.PathLike[str], **options: Any) -> Generator[Table, None, None]:
     """`read_table` as one or more blocks of rows, so that memory does not grow with the file."""
-    return _reader(Path(path))(Path(path), Options(**options))
+    yield from _reader(Path(path))(Path(path), Options(**options))
 
 
 def _reader(path: Path) -> Callable[[Path, Options], Iterator[Table]]:

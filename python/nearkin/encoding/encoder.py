@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -90,7 +90,7 @@ class TableEncoder(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decide what each column means, and learn its categories and its fill."""
         table = to_table(X)
-        ignored, forced = _positions(table, self.ignore), _positions(table, self.categorical)
+        ignored, forced = table.positions(self.ignore), table.positions(self.categorical)
         label = None if self.label is None else table.position(self.label)
         features, left_out = [], {}
         for at, name in enumerate(table.names):
@@ -128,7 +128,7 @@ class TableEncoder(Transformer):
         widths = [len(feature.get("categories", "1")) for feature in self.features_]
         result = Encoded(np.zeros((len(table), sum(widths)), order="F"), Counter(), Counter())
         start = 0
-        for feature, at, width in zip(self.features_, self._match(table), widths, strict=True):
+        for feature, at, width in zip(self.features_, self.match(table), widths, strict=True):
             out, column = result.values[:, start : start + width], Column(table, at)
             start += width
             if feature["kind"] == "category":
@@ -146,13 +146,9 @@ class TableEncoder(Transformer):
                 result.filled[feature["name"]] = missing
         return result
 
-    def matches_by_name(self, table: Table) -> bool:
-        """Whether both this table and the training table have names. If not, order counts."""
-        return table.named and hasattr(self, "feature_names_in_")
-
-    def _match(self, table: Table) -> list[int]:
-        """Where each feature is in a later table."""
-        if self.matches_by_name(table):
+    def match(self, table: Table) -> list[int]:
+        """Where each feature is in a later table: by name if both have names, else by order."""
+        if table.named and hasattr(self, "feature_names_in_"):
             names = [feature["name"] for feature in self.features_]
             found = list(map(table.find, names))
             # A column "X" does not stand in for a missing "x" when both are features.
@@ -228,10 +224,6 @@ def tally(counts: dict[str, int]) -> str:
 
 def _reasons(left_out: dict[str, str]) -> str:
     return ", ".join(f"{name!r} ({why})" for name, why in left_out.items())
-
-
-def _positions(table: Table, columns: Iterable[str | int] | str | int) -> set[int]:
-    return set(map(table.position, [columns] if isinstance(columns, str | int) else columns))
 
 
 def _learn(column: Column, forced: bool) -> dict[str, Any] | str:

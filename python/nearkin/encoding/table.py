@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,8 @@ class Table:
         Columns that their source declares to be categories.
     is_test : ndarray of bool, or None
         The test rows, where the source has a training part and a test part.
+    blank_rows : int
+        Rows of bare separators that the reader skipped.
     notes : tuple of str
         What the reader decided.
     """
@@ -50,7 +52,13 @@ class Table:
     day_first: bool | None = None
     categorical: frozenset[str] = frozenset()
     is_test: Array | None = None
+    blank_rows: int = 0
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, names: list[str], cells: list[Array], first: int = 1, **fields: Any) -> Table:
+        """A table whose rows are numbered from ``first``."""
+        return cls(names, cells, np.arange(len(cells[0]) if cells else 0) + first, **fields)
 
     def __post_init__(self) -> None:
         check_width(len(self.names), self.source)
@@ -107,6 +115,14 @@ class Table:
             f"Give {known}a position from 1 to {len(self.names)}."
         )
 
+    def positions(self, columns: Iterable[str | int] | str | int) -> set[int]:
+        """`position` of each column. Text that names none may list several, as in "2,age"."""
+        found = set()
+        for column in [columns] if isinstance(columns, str | int) else columns:
+            several = isinstance(column, str) and self.find(column) is None
+            found.update(map(self.position, str(column).split(",") if several else [column]))
+        return found
+
     def where(self, row: int, column: int) -> str:
         """A cell's place, for a message."""
         name = f"column {self.names[column]!r}" if self.named else self.names[column]
@@ -136,6 +152,7 @@ def concatenate(blocks: Sequence[Table]) -> Table:
         cells=cells,
         places=np.concatenate([block.places for block in blocks]),
         is_test=np.concatenate(tests) if tests else None,
+        blank_rows=sum(block.blank_rows for block in blocks),
     )
 
 
