@@ -19,8 +19,10 @@ mod screen;
 mod search;
 mod select;
 mod simd;
+mod smallest;
 mod table;
 mod tree;
+mod vote;
 
 pub use distance::Distance;
 pub use error::{Error, Result};
@@ -29,4 +31,6 @@ pub use matrix::Matrix;
 pub use pool::{Job, set_thread_limit, thread_count};
 pub use search::{Search, Within};
 pub use simd::Isa;
+pub use smallest::Lines;
 pub use table::{Rows, Table};
+pub use vote::{Ballot, Kind, Layout, Rules, Targets, Voters};

@@ -1,5 +1,6 @@
 //! The two questions that an index answers: the k nearest rows, and all rows within a radius.
 
+use std::cell::RefCell;
 use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,6 +14,7 @@ use crate::error::{Result, require};
 use crate::index::{Index, MOST_ROWS};
 use crate::pool::Job;
 use crate::table::Table;
+use crate::vote::{Ballot, Tally};
 
 /// Queries are sorted this many at a time, which bounds the working memory.
 const SLAB: usize = 1 << 19;
@@ -71,21 +73,58 @@ impl<'a> Search<'a> {
         Self::check_k(self.index, self.queries.as_ref(), k)?;
         // Sorted queries finish out of order, and atomics let any thread write anywhere.
         let (distances, rows) = (shared(distances), shared(rows));
-        let (distance, first) = (&*self.index.distance, range.start);
-        self.each(range, k + usize::from(self.queries.is_none()), &|_| f64::INFINITY, &|query, neighbors| {
+        let (first, wanted) = (range.start, k + usize::from(self.queries.is_none()));
+        self.each(range, wanted, &|_| f64::INFINITY, &|query, neighbors| {
             let at = (query - first) * k..(query - first + 1) * k;
-            let mut last = 0.0;
-            for ((out, row), neighbor) in distances[at.clone()].iter().zip(&rows[at.clone()]).zip(self.others(query, neighbors)) {
-                out.store(if rooted { distance.root(neighbor.key) } else { neighbor.key }.to_bits(), Relaxed);
-                row.store(neighbor.row.into(), Relaxed);
-                last = neighbor.key;
-            }
+            let (distances, rows) = (&distances[at.clone()], &rows[at]);
+            self.first_k(query, neighbors, (k, rooted), |place, distance, row| {
+                distances[place].store(distance.to_bits(), Relaxed);
+                rows[place].store(row.into(), Relaxed);
+                Ok(())
+            })
+        })
+    }
+
+    /// Writes the vote of each query's `k` nearest. No query's neighbours outlive their count.
+    pub fn predict(&self, k: usize, ballot: &Ballot, out: &mut [u64]) -> Result<()> {
+        thread_local!(static TALLY: RefCell<Tally> = RefCell::default());
+        Self::check_k(self.index, self.queries.as_ref(), k)?;
+        let (out, width) = (shared(out), ballot.rules.width());
+        let wanted = k + usize::from(self.queries.is_none());
+        self.each(0..self.count(), wanted, &|_| f64::INFINITY, &|query, neighbors| {
+            TALLY.with_borrow_mut(|tally| {
+                tally.open(k)?;
+                self.first_k(query, neighbors, (k, true), |_, distance, row| {
+                    tally.seat(ballot, distance, row.into())
+                })?;
+                tally.count(ballot, &[k], |_| &out[query * width..][..width])
+            })
+        })
+    }
+
+    /// Hands over the place, distance (or key) and row of a query's `k` nearest, if they are sound.
+    #[inline(always)]
+    fn first_k(
+        &self,
+        query: usize,
+        neighbors: &[Neighbor],
+        (k, rooted): (usize, bool),
+        mut take: impl FnMut(usize, f64, u32) -> Result<()>,
+    ) -> Result<()> {
+        let (mut taken, mut key, mut distance) = (0, 0.0, 0.0);
+        for neighbor in self.others(query, neighbors).take(k) {
+            key = neighbor.key;
+            distance = if rooted { self.index.distance.root(key) } else { key };
             require!(
-                !f64::from_bits(distances[at.start].load(Relaxed)).is_nan(),
+                taken > 0 || !distance.is_nan(),
                 "query {query} shares no column with any training row, so nan_euclidean finds it no neighbour"
             );
-            self.check_overflow(query, last, f64::from_bits(distances[at.end - 1].load(Relaxed)))
-        })
+            take(taken, distance, neighbor.row)?;
+            taken += 1;
+        }
+        // Checked values always give k neighbours.
+        require!(taken == k, "query {query} changed while it was being searched");
+        self.check_overflow(query, key, distance)
     }
 
     /// `radii` holds one radius, or one for each query. The boundary is included.
@@ -236,7 +275,7 @@ impl Within {
     }
 }
 
-fn shared<T: FromBytes + IntoBytes>(values: &mut [T]) -> &[AtomicU64] {
-    <[AtomicU64]>::mut_from_bytes(values.as_mut_bytes())
-        .expect("64-bit numbers are aligned as atomics are")
+/// Lets any thread write anywhere in an array of 64-bit numbers.
+pub(crate) fn shared<T: FromBytes + IntoBytes>(values: &mut [T]) -> &[AtomicU64] {
+    <[AtomicU64]>::mut_from_bytes(values.as_mut_bytes()).map_or(&[], |cells| cells)
 }

@@ -2,13 +2,15 @@
 
 use numpy::ndarray::{Dimension, IntoDimension};
 use numpy::prelude::*;
-use numpy::{Element, PyArray, PyArray2, PyReadonlyArray2, PyReadwriteArray};
-use pyo3::exceptions::PyTypeError;
+use numpy::{Element, PyArray, PyArray2, PyReadonlyArray, PyReadonlyArray2, PyReadwriteArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::matrix::each_type;
 use crate::{Matrix, Rows, Table};
+
+pub type Array<'py> = Bound<'py, PyAny>;
 
 /// A borrow of a caller's rows.
 pub enum Input<'py> {
@@ -46,6 +48,24 @@ impl Input<'_> {
             Self::I64(array) => Matrix::I64(array.as_array()),
         }))
     }
+}
+
+/// An array's values row by row. The numpy crate's `as_slice` would take Fortran order too.
+pub fn c_ordered<'a, T: Element, D: Dimension>(
+    array: &'a PyReadonlyArray<T, D>,
+    name: &str,
+) -> PyResult<&'a [T]> {
+    let values = (array.is_c_contiguous() && array.is_aligned()).then(|| array.as_slice().ok());
+    values
+        .flatten()
+        .ok_or_else(|| PyValueError::new_err(format!("{name} must be aligned and C-ordered")))
+}
+
+pub fn same_shape(wanted: &[usize], got: &[usize], name: &str) -> PyResult<()> {
+    if wanted == got {
+        return Ok(());
+    }
+    Err(PyValueError::new_err(format!("{name} must have shape {wanted:?}, got {got:?}")))
 }
 
 /// A new array to fill. A large one comes through Python, which raises MemoryError where the

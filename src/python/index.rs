@@ -6,12 +6,11 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Input, copied, finished, from_rows, output};
+use super::arrays::{Array, Input, copied, finished, from_rows, output};
+use super::ballot::PyBallot;
 use super::run;
 use crate::buffer::collected;
 use crate::{Algorithm, Distance, Index, Isa, Options, Search};
-
-type Array<'py> = Bound<'py, PyAny>;
 
 #[pyclass(frozen, name = "Distance", module = "nearkin._core")]
 pub struct PyDistance(Arc<Distance>);
@@ -125,6 +124,25 @@ impl PyIndex {
             Search::new(&self.0, queries.as_ref(), job)?.nearest(0..count, k, root, out.0, out.1)
         })?;
         Ok((finished(distances), finished(rows)))
+    }
+
+    #[pyo3(signature = (queries, k, ballot, *, n_jobs=None, progress=None))]
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        queries: Option<Input>,
+        k: usize,
+        ballot: &PyBallot,
+        n_jobs: Option<isize>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Array<'py>> {
+        let queries = queries.as_ref().map(Input::table).transpose()?;
+        let count = Search::check_k(&self.0, queries.as_ref(), k)?;
+        ballot.results(py, [count, ballot.width()], |ballot, out| {
+            run(py, n_jobs, progress.as_ref(), |job| {
+                Search::new(&self.0, queries.as_ref(), job)?.predict(k, &ballot, out)
+            })
+        })
     }
 
     #[pyo3(signature = (queries, radii, *, n_jobs=None, progress=None))]

@@ -1,14 +1,17 @@
 //! The Python binding, as python/nearkin/_core.pyi describes it.
 
 mod arrays;
+mod ballot;
 mod index;
 
 use std::sync::OnceLock;
 
+use numpy::{PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Error, Isa, Job};
+use self::arrays::{Array, c_ordered, finished, output, same_shape};
+use crate::{Error, Isa, Job, Lines};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -45,11 +48,33 @@ mod _core {
     use super::*;
 
     #[pymodule_export]
+    use super::ballot::PyBallot;
+    #[pymodule_export]
     use super::index::{PyDistance, PyIndex};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    #[pyo3(signature = (keys, k, *, rows=None, n_jobs=None))]
+    fn smallest<'py>(
+        py: Python<'py>,
+        keys: PyReadonlyArray2<f64>,
+        k: usize,
+        rows: Option<PyReadonlyArray2<i64>>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<(Array<'py>, Array<'py>)> {
+        let shape = keys.shape();
+        rows.as_ref().map_or(Ok(()), |rows| same_shape(shape, rows.shape(), "rows"))?;
+        let rows = rows.as_ref().map(|rows| c_ordered(rows, "rows")).transpose()?;
+        let lines = Lines { keys: c_ordered(&keys, "keys")?, rows, width: shape[1] };
+        lines.check(k)?;
+        let (mut keys, mut rows) = (output(py, [shape[0], k])?, output(py, [shape[0], k])?);
+        let out = (keys.as_slice_mut()?, rows.as_slice_mut()?);
+        run(py, n_jobs, None, |job| lines.smallest(k, out.0, out.1, job))?;
+        Ok((finished(keys), finished(rows)))
+    }
 
     #[pyfunction]
     fn instruction_sets() -> PyResult<Vec<&'static str>> {
