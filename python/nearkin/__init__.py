@@ -5,6 +5,7 @@ from types import ModuleType
 
 from ._base import NotFittedError, clone
 from ._core import __version__
+from ._threads import join_threadpoolctl as _join_threadpoolctl
 from .encoding import TableEncoder
 from .metrics import (
     accuracy_score,
@@ -27,10 +28,13 @@ from .neighbors import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
+from .pipeline import Pipeline, make_pipeline
 from .scalers import MinMaxScaler, StandardScaler
 from .splitting import KFold, LeaveOneOut, StratifiedKFold, train_test_split
+from .tuning import GridSearchCV, cross_val_score
 
 __all__ = [
+    "GridSearchCV",
     "KFold",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -39,6 +43,7 @@ __all__ = [
     "MinMaxScaler",
     "NearestNeighbors",
     "NotFittedError",
+    "Pipeline",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "StandardScaler",
@@ -50,8 +55,10 @@ __all__ = [
     "classification_report",
     "clone",
     "confusion_matrix",
+    "cross_val_score",
     "f1_score",
     "load",
+    "make_pipeline",
     "mean_absolute_error",
     "mean_squared_error",
     "precision_score",
@@ -60,6 +67,8 @@ __all__ = [
     "save",
     "train_test_split",
 ]
+
+_join_threadpoolctl()
 
 # These load on first use, so that importing nearkin costs little more than importing NumPy.
 _LAZY_MODULES = ("dask", "datasets", "plot", "workflow")
