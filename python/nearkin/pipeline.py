@@ -18,7 +18,8 @@ def is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def _fit_transform(step: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+def fit_transform(step: Any, X: Any, y: Any, **params: Any) -> Any:
+    """Fit a transformer, and return what it makes of its training rows."""
     if hasattr(step, "fit_transform"):
         return step.fit_transform(X, y, **params)
     return step.fit(X, y, **params).transform(X)
@@ -83,7 +84,7 @@ class Pipeline(Estimator):
                 if is_skipped(step):
                     continue
                 if transform or at < len(self.steps):
-                    X = _fit_transform(step, X, y, given[name])
+                    X = fit_transform(step, X, y, **given[name])
                 else:
                     step.fit(X, y, **given[name])
         except BaseException:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from . import metrics
-from ._arrays import Array, listed
-from ._base import is_classifier, require
-from ._labels import as_labels, as_values
+from .. import metrics
+from .._arrays import Array, listed
+from .._base import is_classifier, require
+from .._labels import as_labels, as_values
 
 
 def _one_by_one(function: Callable[[Array, Array], float], true: Array, pred: Array) -> Array:
@@ -79,7 +79,7 @@ _ON_VALUES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Scorer:
     """A named score, called as ``scorer(model, X, y)``. With no name, it is ``model.score``.
 
@@ -87,7 +87,7 @@ class Scorer:
     """
 
     name: str | None
-    variance: Array | None = None
+    variance: Array | None = field(default=None, compare=False)
 
     @property
     def needs_proba(self) -> bool:
@@ -123,8 +123,16 @@ class Scorer:
         return metrics.stacked_r2(error, metrics.stacked_variance(true)).mean(-1)
 
 
-def scorers(scoring: Any, estimator: Any, y: Any, leave_one_out: bool) -> dict[str, Any]:
-    """The scorers that ``scoring`` asks for, under the names that ``cv_results_`` gives them."""
+def is_several(scoring: Any) -> bool:
+    """Whether ``scoring`` is a collection of scores."""
+    return isinstance(scoring, list | tuple | set | dict)
+
+
+def scorers(scoring: Any, estimator: Any, y: Any = None) -> dict[str, Any]:
+    """The scorers that ``scoring`` asks for, under the names that ``cv_results_`` gives them.
+
+    Given ``y``, they are for folds that hold one of its rows each.
+    """
     if isinstance(scoring, list | tuple | set):
         require(all(isinstance(n, str) for n in scoring), "A list of scores", "names", scoring)
         scoring = {name: name for name in scoring}
@@ -142,7 +150,7 @@ def scorers(scoring: Any, estimator: Any, y: Any, leave_one_out: bool) -> dict[s
         )
         require(name is None or name in known, "scoring", rule, name)
         found[key] = Scorer(name)
-        if leave_one_out and y is not None:
+        if y is not None:
             if name == "r2" or (name is None and not is_classifier(estimator)):
                 # One row has no variance. Against that of all rows, the mean of the folds' scores
                 # is the R² of all the held-out predictions.
