@@ -41,7 +41,9 @@ model = _group(
     jobs,
 )
 meaning = _group(
-    click.option("--label", metavar="COLUMN", help="A name, or a position from 1.  [default: last]"),
+    click.option(
+        "--label", metavar="COLUMN", help="A name, or a position from 1.  [default: last]"
+    ),
     columns("--ignore", "Names or positions to leave out, with commas between."),
     columns("--categorical", "Columns to take as categories, even if they are numbers."),
     _choice("--task", ["classification", "regression"], "[default: by the labels]"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shutil
 import tokenize
 import zipfile
 import zlib
@@ -16,64 +15,45 @@ import numpy as np
 from .._arrays import Array, listed
 from ..encoding.cells import is_id
 from ..encoding.table import Table, array_columns, as_cells, check_width, numbered
-from ._duck import connect
-from ._options import Options
+from ._arrow import arrow_cells
+from ._options import Options, optional
 
 _BLOCK_CELLS = 2_000_000  # More takes more memory, fewer takes more steps.
 _BLOCK_ROWS = 8192  # The least, since each step costs time for each column.
-_NUMBER_TYPES = r"U?(TINY|SMALL|BIG)?INT(EGER)?|FLOAT|DOUBLE"
 _ROWS, _LABELS = r"x|data|features|images", r"y|targets?|labels?"
 _DAMAGE = (ValueError, TypeError, EOFError, SyntaxError, RuntimeError, OverflowError)
 _DAMAGE_IN_NUMPY = (*_DAMAGE, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def _slices(n_rows: int, width: int, options: Options) -> Iterator[tuple[int, int]]:
-    step = max(_BLOCK_CELLS // max(width, 1), _BLOCK_ROWS)
-    for start in range(0, max(n_rows, 1), step):
-        yield start, min(start + step, n_rows)
-        options.progress(min(start + step, n_rows) / max(n_rows, 1))
+def _step(width: int) -> int:
+    return max(_BLOCK_CELLS // max(width, 1), _BLOCK_ROWS)
 
 
-def _table(path: Path, options: Options, start: int, stop: int, **fields: Any) -> Table:
-    places = np.arange(start + 1, stop + 1)
+def _table(path: Path, options: Options, done: int, **fields: Any) -> Table:
     conventions: dict[str, Any] = {"decimal": options.decimal, "day_first": options.day_first}
-    return Table(places=places, source=str(path), **conventions, **fields)
+    return Table.of(first=done + 1, source=str(path), **conventions, **fields)
 
 
 def read_parquet(path: Path, options: Options) -> Iterator[Table]:
-    with connect(options.n_jobs) as duck, duck.scratch() as (link, name):
+    arrow, parquet = optional("pyarrow"), optional("pyarrow.parquet")
+    with path.open("rb") as file:  # Arrow could take a name for a URL.
         try:
-            link.symlink_to(path.resolve())
-        except OSError:  # Windows lets few users make links.
-            shutil.copyfile(path, link)
-        source = f"read_parquet({name}, hive_partitioning = false)"
-        try:
-            schema = duck.rows(f"describe from {source}")
-            [(n_rows,)] = duck.rows(f"select count(*) from {source}")
-            names = [column[0] for column in schema]
-            empty = _table(path, options, 0, 0, names=names, cells=[])
-            verbatim = empty.positions(options.verbatim)
-            chosen = ", ".join(
-                _selected(f"#{at + 1}", kind, at in verbatim or is_id(name)) + f" as c{at}"
-                for at, (name, kind, *_) in enumerate(schema)
-            )
-            for start, stop in _slices(n_rows, len(names), options):
-                rows = f"file_row_number >= {start} and file_row_number < {stop}"
-                if "file_row_number" in map(str.lower, names):  # It hides DuckDB's own.
-                    rows = f"true limit {stop - start} offset {start}"
-                cells = duck.columns(f"select {chosen} from {source} where {rows}")
-                yield _table(path, options, start, stop, names=names, cells=cells, notes=("Parquet",))
-        except duck.Error as error:
-            reason = str(error).splitlines()[0].replace(str(link), path.name)
-            raise ValueError(f"{path} is not a readable Parquet file: {reason}") from None
-
-
-def _selected(column: str, kind: str, verbatim: bool) -> str:
-    if kind.startswith(("DATE", "TIMESTAMP")) and "[" not in kind and not verbatim:
-        return f"make_timestamp(epoch_us({column}))"
-    if re.fullmatch(r"DECIMAL\(.*\)", kind) and not verbatim:
-        return f"{column}::double"
-    return column if re.fullmatch(_NUMBER_TYPES, kind) and not verbatim else f"{column}::varchar"
+            source = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+            schema, done = source.schema_arrow, 0
+            names = schema.names
+            declared = frozenset(f.name for f in schema if arrow.types.is_dictionary(f.type))
+            form = {"names": names, "categorical": declared, "notes": ("Parquet",)}
+            verbatim = _table(path, options, 0, cells=[], **form).positions(options.verbatim)
+            for batch in source.iter_batches(_step(len(names)), use_threads=False):
+                cells = [
+                    arrow_cells(column, at in verbatim or is_id(names[at]))
+                    for at, column in enumerate(batch.columns)
+                ]
+                yield _table(path, options, done, cells=cells, **form)
+                done += len(batch)
+                options.progress(done / max(source.metadata.num_rows, 1))
+        except (arrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
+            raise ValueError(f"{path} is not a readable Parquet file: {error}") from None
 
 
 def read_numpy(path: Path, options: Options) -> Iterator[Table]:
@@ -97,8 +77,9 @@ def read_numpy(path: Path, options: Options) -> Iterator[Table]:
             raise ValueError(f"{path}: the rows have shapes {listed(p[0].shape for p in parts)}.")
         if y is not None and y.shape not in ((len(X),), (len(X), 1)):
             raise ValueError(f"{path} must have a label for each of {len(X)} rows, got {y.shape}.")
-        for start, stop in _slices(len(X), width, options):
-            rows = X[start:stop]
+        for start in range(0, len(X), _step(width)):
+            options.progress(start / len(X))
+            rows = X[start : (stop := start + _step(width))]
             if rows.dtype.names:
                 names, cells = list(rows.dtype.names), [as_cells(rows[n]) for n in rows.dtype.names]
             else:
@@ -111,7 +92,6 @@ def read_numpy(path: Path, options: Options) -> Iterator[Table]:
                 path,
                 options,
                 done + start,
-                done + stop,
                 names=names,
                 cells=cells,
                 named=bool(rows.dtype.names),

@@ -1,6 +1,6 @@
 """Read delimited text, a block of lines at a time.
 
-DuckDB splits a large block and converts its numbers. Where it finds anything irregular, and for
+Arrow splits a large block and converts its numbers. Where it finds anything irregular, and for
 small blocks, the csv module splits the block, since it can name the line. Both give the same table.
 """
 
@@ -26,33 +26,32 @@ from .._arrays import Array
 from .._core import thread_count
 from ..encoding import cells
 from ..encoding.table import Table
-from ._duck import Duck, connect, literal, optional
+from ._arrow import arrow_cells
 from ._layout import Row, find_conventions, find_layout
-from ._options import Options
+from ._options import Options, optional
 
 MAX_ROW_CHARACTERS = 16_000_000
 
-_BLOCK = 4_000_000  # Characters in a block: more takes more memory, fewer takes more queries.
+_BLOCK = 2_000_000  # Characters in a block: more takes more memory, fewer takes more steps.
 _BLOCKS_AHEAD = 4  # The most that are split at once, each on a thread of its own.
 _HEAD = 100_000  # Characters that decide the layout: more is surer and slower.
-_DUCKDB_ROWS = 1000  # With fewer rows, planning a query takes longer than splitting them.
-# Guessing among every code page turns "Größe" into nonsense. Earlier ones win ties.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-_ENCODINGS += ["cp1252", "cp1251", "cp1250", "cp932", "gb18030", "cp949"]
+_ARROW_ROWS = 2000  # With fewer rows, importing Arrow takes longer than splitting them.
+# A guess among every code page turns "Größe" into nonsense, so the others must be named.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum", "average", "mean"})
 
 
 def read_delimited(path: Path, options: Options) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-    with path.open("rb") as raw, connect(options.n_jobs) as duck:
+    with path.open("rb") as raw:
         stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         size = path.stat().st_size
         try:
             encoding = options.encoding or _guess_encoding(stream, path)
             stream.seek(0)
             blocks = _blocks(io.TextIOWrapper(stream, encoding), path)
-            splitter, first = _begin(next(blocks, (1, ""))[1], path, options, duck, encoding)
+            splitter, first = _begin(next(blocks, (1, ""))[1], path, options, encoding)
             threads = min(thread_count(options.n_jobs), _BLOCKS_AHEAD)
             with ThreadPoolExecutor(threads) as pool:
                 ahead: deque[Future[Table]] = deque()
@@ -85,15 +84,10 @@ def _guess_encoding(stream: IO[bytes], path: Path) -> str:
     guesses = optional("charset_normalizer").from_bytes(sample, cp_isolation=_ENCODINGS)
     if not guesses:
         raise ValueError(
-            f"{path} is not text in a known encoding, Parquet, .npy, .npz, an image or a zip file. "
-            "If it is text, name its encoding with --encoding."
+            f"{path} is not text in Unicode or Windows-1252, nor another known format. "
+            "If it is text, name its encoding with --encoding, such as cp1251 or gbk."
         )
-    ranks = (
-        (not name.startswith("utf"), guess.chaos, _ENCODINGS.index(name))
-        for guess in guesses
-        for name in guess.could_be_from_charset
-    )
-    return _ENCODINGS[min(ranks)[2]]
+    return min((guess.encoding for guess in guesses), key=_ENCODINGS.index)
 
 
 def _blocks(text: IO[str], path: Path) -> Iterator[tuple[int, str]]:
@@ -118,30 +112,21 @@ def _blocks(text: IO[str], path: Path) -> Iterator[tuple[int, str]]:
         line += block.count("\n")
 
 
-def _guess_separator(text: str, duck: Duck) -> str:
-    # The sniffer takes decimal commas for separators, and is misled by titles and by quotes.
+def _guess_separator(text: str) -> str:
+    # Separators inside quotes would mislead the sniffer, and quotes make it very slow.
     whole_lines = text[: text.find("\n", _HEAD) + 1 or None]
-    lines = [line for line in re.sub(r'"[^"]*"|"', "x", whole_lines).split("\n") if line.strip()]
-    lines = lines[min(len(lines) // 2, max(len(lines) - 3, 0)) :][-50:]
-    sample = "\n".join(lines) + "\n"
-    if sum(";" in line or "\t" in line or "|" in line for line in lines) > 0.8 * len(lines):
-        sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)
-    with duck.scratch() as (path, name):
-        path.write_bytes(sample.encode(errors="replace"))
-        for leniency in ("ignore_errors", "null_padding"):
-            with contextlib.suppress(duck.Error):
-                [(separator, width)] = duck.rows(
-                    f"select Delimiter, len(Columns) from sniff_csv({name}, all_varchar = true, "
-                    f"quote = '', escape = '', comment = '', header = false, {leniency} = true, "
-                    f"max_line_size = {4 * MAX_ROW_CHARACTERS})"
-                )
-                if width > 1:
-                    return separator
-    return " " if any(len(line.split()) > 1 for line in lines) else ","
+    lines = list(filter(str.strip, re.sub(r"\"[^\"]*\"|[\"']", "x", whole_lines).split("\n")))[:200]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list("\t;|,")  # Where both are regular, the comma is a decimal mark.
+    with contextlib.suppress(csv.Error):
+        return sniffer.sniff("\n".join(lines), "\t;|,").delimiter
+    # It gives up on a short table under a title, and on a ragged one, whose bad line we can name.
+    counts = {sep: sum(sep in line.strip(" ") for line in lines) for sep in "\t;|, "}
+    return next((sep for sep, count in counts.items() if 2 * count > len(lines)), ",")
 
 
 def _records(text: str, first_line: int, sep: str, source: str) -> Iterator[tuple[int, int, Row]]:
-    """Each row that is not blank, after its first line's number and the next row's."""
+    """Each row but for empty lines, after its first line's number and the next row's."""
     if '" ' in text and sep != " ":  # Strict quoting forbids a space after the closing quote.
         text = re.sub(rf'" +(?=[{re.escape(sep)}\n]|$)', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True, strict=True)
@@ -149,7 +134,7 @@ def _records(text: str, first_line: int, sep: str, source: str) -> Iterator[tupl
     try:
         for row in reader:
             start, line = line, first_line + reader.line_num
-            if any(map(str.strip, row)):
+            if row:
                 yield start, line, row
     except csv.Error as error:
         raise ValueError(
@@ -159,13 +144,15 @@ def _records(text: str, first_line: int, sep: str, source: str) -> Iterator[tupl
 
 
 def _begin(
-    text: str, path: Path, options: Options, duck: Duck, encoding: str
+    text: str, path: Path, options: Options, encoding: str
 ) -> tuple[_Splitter, tuple[int, str]]:
     """Work out the layout from the first block, and cut that block down to its data."""
     source = str(path)
-    sep = options.sep or _guess_separator(text, duck)
+    sep = options.sep or _guess_separator(text)
     head, size = [], 0
     for record in _records(text, 1, sep, source):
+        if not any(map(str.strip, record[2])):
+            continue
         head.append(record)
         size += sum(map(len, record[2])) + len(record[2])
         if size > _HEAD and len(head) >= 10:
@@ -202,9 +189,10 @@ def _begin(
         for at, (name, column) in enumerate(zip(layout.names, columns, strict=True))
         if at not in verbatim and not cells.is_id(name) and _is_plain(column, template.decimal)
     }
-    start = data[0][0] if data else head[-1][1]
+    above = head[: layout.title_rows + layout.named]
+    start = above[-1][1] if above else 1
     rest = text.split("\n", start - 1)
-    return _Splitter(template, sep, numeric, duck), (start, rest[-1] if len(rest) == start else "")
+    return _Splitter(template, sep, numeric), (start, rest[-1] if len(rest) == start else "")
 
 
 def _is_plain(column: list[str], decimal: str | None) -> bool:
@@ -220,16 +208,18 @@ class _Splitter:
     template: Table
     sep: str
     numeric: set[int]
-    duck: Duck
 
     def split(self, line: int, text: str) -> Table:
-        columns, lines = self._with_duckdb(line, text) or self._with_csv(line, text)
-        return dataclasses.replace(self.template, cells=columns, places=lines)
+        columns, lines, blank = self._with_arrow(line, text) or self._with_csv(line, text)
+        return dataclasses.replace(self.template, cells=columns, places=lines, blank_rows=blank)
 
-    def _with_csv(self, line: int, text: str) -> tuple[list[Array], Array]:
+    def _with_csv(self, line: int, text: str) -> tuple[list[Array], Array, int]:
         source, width = self.template.source, len(self.template.names)
-        lines, flat = [], []
+        lines, flat, blank = [], [], 0
         for start, _, row in _records(text, line, self.sep, source):
+            if not any(map(str.strip, row)):
+                blank += 1
+                continue
             if len(row) != width and (len(row) < width or any(map(str.strip, row[width:]))):
                 raise ValueError(
                     f"{source}, line {start}: each row must have {width} cells, but this one has "
@@ -240,53 +230,55 @@ class _Splitter:
         columns = []
         for at in range(width):
             column = flat[at::width]
-            plain = cells.plain_numbers(column, self.template.decimal) if at in self.numeric else None
+            plain = (
+                cells.plain_numbers(column, self.template.decimal) if at in self.numeric else None
+            )
             columns.append(np.array(column, object) if plain is None else plain)
-        return columns, np.array(lines, np.int64)
+        return columns, np.array(lines, np.int64), blank
 
-    def _with_duckdb(self, line: int, text: str) -> tuple[list[Array], Array] | None:
+    def _with_arrow(self, line: int, text: str) -> tuple[list[Array], Array, int] | None:
         data = text.encode(errors="replace").rstrip(b"\n")
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + 1
-        # DuckDB takes a quote after several spaces for text, and two spaces for an empty cell.
-        if count < _DUCKDB_ROWS or (b'"' in data and b'  "' in data):
+        if (count < _ARROW_ROWS and len(data) < _BLOCK // 2) or not self._is_regular(text):
             return None
-        if self.sep == " " and (b"  " in data or b"\n " in data or data.startswith(b" ")):
+        arrow, arrow_csv = optional("pyarrow"), optional("pyarrow.csv")
+        width = len(self.template.names)
+        types = {str(at): "double" if at in self.numeric else "string" for at in range(width)}
+        try:
+            found = arrow_csv.read_csv(
+                arrow.BufferReader(data),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=list(types)
+                ),
+                arrow_csv.ParseOptions(delimiter=self.sep),
+                arrow_csv.ConvertOptions(
+                    column_types=types,
+                    null_values=list(cells.AS_NAN),
+                    decimal_point=self.template.decimal or ".",
+                ),
+            )
+        except ValueError:
             return None
-        with self.duck.scratch() as (path, name):
-            path.write_bytes(data)
-            try:
-                columns = self.duck.columns(self._query(name, underscores=b"_" in data))
-            except self.duck.Error:
-                return None
         lines = np.arange(line, line + count)
-        if len(columns[0]) != count:
+        if len(found) != count:
             lines = lines[[bool(row) for row in data.split(b"\n")]]
-        if len(columns[0]) != len(lines):  # A cell spans lines.
+        if len(found) != len(lines) or not len(found):  # A cell spans lines.
             return None
+        columns = [arrow_cells(column.combine_chunks()) for column in found.columns]
         blank = np.arange(len(lines))
         for column in sorted(columns, key=lambda column: column.dtype == object):
             some = column[blank]
             empty = [not c.strip() for c in some] if some.dtype == object else np.isnan(some)
             blank = blank[np.asarray(empty, bool)]
         # A row of NaN may be bare separators, which is no row, or marks for missing values.
-        return None if len(blank) else (columns, lines)
+        return None if len(blank) else (columns, lines, 0)
 
-    def _query(self, file: str, underscores: bool) -> str:
-        names = [f"c{at}" for at in range(len(self.template.names))]
-        marks = ", ".join(map(literal, sorted(cells.MISSING)))
-        digits = "translate({0}, ',.', '.x')" if self.template.decimal == "," else "{0}"
-        if underscores:  # DuckDB would read 1_5 as 15.
-            digits = f"case when not contains({{0}}, '_') then {digits} end"
-        number = (
-            f"coalesce(try_cast({digits} as double), case when {{0}} is null "
-            f"or lower(trim({{0}})) in ({marks}) then 'nan'::double else error('text') end) as {{0}}"
-        )
-        chosen = (number.format(n) if at in self.numeric else n for at, n in enumerate(names))
-        return (
-            f"select {', '.join(chosen)} from read_csv({file}, auto_detect = false, "
-            f"header = false, delim = {literal(self.sep)}, quote = '\"', escape = '\"', "
-            "new_line = '\\n', strict_mode = true, hive_partitioning = false, parallel = false, "
-            f"columns = {dict.fromkeys(names, 'varchar')})"
+    def _is_regular(self, text: str) -> bool:
+        """False where Arrow would see an empty cell between spaces, or misread a quote."""
+        if self.sep == " " and ("  " in text or "\n " in text or text.startswith(" ")):
+            return False
+        return '"' not in text or not (
+            f'{self.sep} "' in text or '  "' in text or '\n "' in text or text.count('"') % 2
         )
 
     def refuse_totals(self, line: int, text: str) -> None:

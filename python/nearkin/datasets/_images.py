@@ -11,6 +11,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -18,8 +19,7 @@ import numpy as np
 
 from .._arrays import Array, listed
 from ..encoding.table import Table, array_columns
-from ._duck import optional
-from ._options import Options
+from ._options import Options, optional
 
 MAX_PIXELS = 256 * 256
 MAX_FILE_BYTES = 16 << 20
@@ -80,7 +80,7 @@ def _decode_image(data: bytes, where: str) -> Array:
     except Exception as error:  # Pillow's decoders raise many kinds.
         reason = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
         raise ValueError(f"{where} is not a readable image: {reason}.") from None
-    _check_size(*image.size, where)
+    _check_size(image.width, image.height, where)
     if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them.
         return (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
     if image.mode == "F":
@@ -130,7 +130,8 @@ def _is_picture(name: str, opener: Opener) -> bool:
 def _arrange(names: list[str]) -> tuple[list[str], list[bool] | None, str]:
     """Each file's label, whether it is in the test part, and where the labels come from."""
     folders = [name.split("/")[:-1] for name in names]
-    shared = len(os.path.commonprefix(folders))  # type: ignore[type-var]
+    levels = map(set, zip(*folders, strict=False))
+    shared = len(list(takewhile(lambda level: len(level) == 1, levels)))
     folders = [path[shared:] for path in folders]
 
     def part_of(path: list[str]) -> str | None:
@@ -158,7 +159,11 @@ def read_images(path: Path, options: Options) -> Iterator[Table]:
         if not names:
             raise ValueError(
                 f"{path} holds no images and no text bitmaps"
-                + (f", only {listed(found, 4)}. Give a table as a file of its own." if found else ".")
+                + (
+                    f", only {listed(found, 4)}. Give a table as a file of its own."
+                    if found
+                    else "."
+                )
             )
         labels, tests, how = _arrange(names)
 
@@ -196,7 +201,11 @@ def read_images(path: Path, options: Options) -> Iterator[Table]:
             files = np.array(names[block], object)
             yield Table(
                 ["file", *_pixel_names(stack.shape[1:], form), "label"],
-                [files, *array_columns(stack.reshape(len(stack), -1)), np.array(labels[block], object)],
+                [
+                    files,
+                    *array_columns(stack.reshape(len(stack), -1)),
+                    np.array(labels[block], object),
+                ],
                 files,
                 source=str(path),
                 unit="file",
@@ -210,7 +219,11 @@ def _in_colour(pixels: Array) -> Array:
 
 
 def _in_grey(pixels: Array) -> Array:
-    return pixels if pixels.ndim == 2 else np.asarray(optional("PIL.Image").fromarray(pixels).convert("L"))
+    return (
+        pixels
+        if pixels.ndim == 2
+        else np.asarray(optional("PIL.Image").fromarray(pixels).convert("L"))
+    )
 
 
 def _pixel_names(shape: tuple[int, ...], form: str) -> list[str]:

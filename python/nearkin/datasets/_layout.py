@@ -124,7 +124,9 @@ class _Profile:
             return True
         # Columns may be named by numbers, such as years or pandas' 0, 1, 2.
         for name, column in zip(row, self.columns, strict=False):
-            if (cells.is_id(name) or cells.fold(name) in _LABEL_NAMES) and _stands_out(name, column):
+            if (cells.is_id(name) or cells.fold(name) in _LABEL_NAMES) and _stands_out(
+                name, column
+            ):
                 return True
         return self._counts_up(row)
 
@@ -153,7 +155,8 @@ def _is_numeric(column: list[str]) -> bool:
 
 def find_conventions(columns: list[list[str]]) -> tuple[str | None, bool | None]:
     """The decimal mark, and whether the day comes first, where the first rows agree on them."""
-    numbers, dates = [], []
+    numbers: list[cells.Readings] = []
+    dates: list[cells.Readings] = []
     for column in columns:
         if cells.plain_numbers(column, None) is not None:
             # One cell such as 0.5 or 12.75 settles the mark, and 1.234 does not.

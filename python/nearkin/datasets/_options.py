@@ -1,9 +1,11 @@
-"""What a caller can tell the readers."""
+"""What the readers share: the caller's options, and optional packages."""
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .._base import check_choice, require
 
@@ -28,3 +30,13 @@ class Options:
         check_choice("header", self.header, (True, False, None))
         check_choice("decimal", self.decimal, (".", ",", None))
         check_choice("day_first", self.day_first, (True, False, None))
+
+
+def optional(module: str) -> Any:
+    """Import a package of the ``cli`` extra."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"Reading this file needs {error.name}: pip install 'nearkin[cli]'", name=error.name
+        ) from None

@@ -48,15 +48,17 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
     -------
     Table
     """
-    table = concatenate(list(iter_table(path, **options)))
-    if not len(table):
-        raise ValueError(f"{path} has no rows of data.")
-    return table
+    return concatenate(list(iter_table(path, **options)))
 
 
 def iter_table(path: str | os.PathLike[str], **options: Any) -> Generator[Table, None, None]:
     """`read_table` as one or more blocks of rows, so that memory does not grow with the file."""
-    yield from _reader(Path(path))(Path(path), Options(**options))
+    rows = 0
+    for block in _reader(Path(path))(Path(path), Options(**options)):
+        rows += len(block)
+        yield block
+    if not rows:
+        raise ValueError(f"{path} has no rows of data.")
 
 
 def _reader(path: Path) -> Callable[[Path, Options], Iterator[Table]]:
@@ -77,6 +79,10 @@ def _reader(path: Path) -> Callable[[Path, Options], Iterator[Table]]:
         return read_numpy
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
         return read_parquet
-    if start.startswith(b"PK\x03\x04") or suffix == ".zip" or (suffix == ".txt" and is_bitmap(start)):
+    if (
+        start.startswith(b"PK\x03\x04")
+        or suffix == ".zip"
+        or (suffix == ".txt" and is_bitmap(start))
+    ):
         return read_images
     return read_delimited

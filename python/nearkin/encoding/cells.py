@@ -25,7 +25,7 @@ NO_VALUE = MISSING | {"none", "missing", "n.a", "-", "--", "\u2013", "\u2014", "
 MICROSECONDS_A_DAY = 86_400_000_000
 
 _LONGEST = 64  # No number or date is longer, and the patterns below backtrack.
-_AS_NAN = {spell(mark): "nan" for mark in MISSING for spell in (str.lower, str.upper)}
+AS_NAN = {spell(mark): "nan" for mark in MISSING for spell in (str.lower, str.upper)}
 # Full-width forms, the minus sign and no-break spaces. NFKC would also turn 10² into 102.
 _TO_ASCII = {0xFF01 + i: 0x21 + i for i in range(94)} | {0x2212: 45, 0xA0: 32, 0x202F: 32}
 _INVISIBLE = dict.fromkeys([0, 0xAD, 0x200B, 0x200E, 0x200F, 0xFEFF])
@@ -116,7 +116,8 @@ def plain_numbers(cells: list[Any], decimal_mark: str | None) -> Array | None:
             return None
         if decimal_mark == ",":
             cells = [cell.replace(",", ".") for cell in cells]
-        return np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), np.float64, len(cells))
+        spelled: Iterable[Any] = map(AS_NAN.get, cells, cells)
+        return np.fromiter(map(float, spelled), np.float64, len(cells))
     except (TypeError, ValueError):
         return None
 

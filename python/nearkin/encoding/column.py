@@ -41,7 +41,9 @@ def guess_kind(values: list[Any]) -> tuple[str, str]:
         unit = ""
     if mostly([value for value, read in numbers.items() if read.unit in ("", unit)]):
         return "number", unit
-    return "date" if mostly([value for value in filled if cells.as_date(value).valid]) else "text", ""
+    return "date" if mostly(
+        [value for value in filled if cells.as_date(value).valid]
+    ) else "text", ""
 
 
 class Column:

@@ -28,7 +28,10 @@ class Labels(NamedTuple):
 
 
 def read_labels(
-    table: Table, label: str | int | None = None, task: str | None = None, like: Labels | None = None
+    table: Table,
+    label: str | int | None = None,
+    task: str | None = None,
+    like: Labels | None = None,
 ) -> Labels:
     """Read a table's label column.
 
@@ -66,7 +69,9 @@ def read_labels(
             )
     if len(rows) < len(table):
         places = np.delete(table.places, rows)
-        notes.append(f"Rows left out for having no label: {len(places):,} ({table.unit} {listed(places)})")
+        notes.append(
+            f"Rows left out for having no label: {len(places):,} ({table.unit} {listed(places)})"
+        )
     return Labels(name, task or "classification", y, rows, notes)
 
 

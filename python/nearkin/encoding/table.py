@@ -117,7 +117,7 @@ class Table:
 
     def positions(self, columns: Iterable[str | int] | str | int) -> set[int]:
         """`position` of each column. Text that names none may list several, as in "2,age"."""
-        found = set()
+        found: set[int] = set()
         for column in [columns] if isinstance(columns, str | int) else columns:
             several = isinstance(column, str) and self.find(column) is None
             found.update(map(self.position, str(column).split(",") if several else [column]))

@@ -36,47 +36,22 @@ def narrowest(array: Array) -> Array:
 def to_palette(table: Array) -> tuple[Array, Array, Array] | None:
     """Floats as codes, each column's distinct values in turn, and how many each column has.
 
-    Scaling turns whole numbers, such as pixels, into fractions that need eight bytes. But they are
-    still evenly spaced, so rounding to a grid numbers them without sorting. None if that fails.
+    Scaling turns whole numbers, such as pixels, into fractions that need eight bytes, but there
+    are no more of them than before. None where this would save little.
     """
     if table.ndim != 2 or table.dtype.kind != "f" or table.size < _PROBE:
         return None
-    probe = np.sort(table[: 8 * _PROBE, :: table.shape[1] // 16 + 1], axis=0)
-    distinct = np.count_nonzero(probe[1:] != probe[:-1], axis=0) + 1
-    if distinct.mean() > len(probe) / 3:
-        return None
-    low, high = table.min(axis=0).astype(np.float64), table.max(axis=0)
-    with np.errstate(all="ignore"):
-        span = np.where(high > low, high - low, 1)
-        if not np.isfinite([low, span, (1 << 16) / span]).all():
+    bits = table.view(f"u{table.itemsize}")  # So that -0.0 and NaN come back as they were.
+    codes, palettes = np.empty(table.shape[::-1], np.uint16), []
+    room = table.size // 2
+    for at in range(table.shape[1]):
+        column = bits[:, at].copy()
+        palettes.append(values := np.unique(column))
+        room -= len(values)
+        if len(values) > 1 << 16 or room < 0:
             return None
-    for dtype in (np.uint8, np.uint16):
-        levels = np.iinfo(dtype).max + 1
-        fits = levels * table.shape[1] <= max(table.size, 1 << 22)  # Bounds the grid's memory.
-        if fits and (parts := _on_grid(table, low, (levels - 1) / span, dtype)):
-            return parts if sum(part.nbytes for part in parts) < table.nbytes else None
-    return None
-
-
-def _on_grid(
-    table: Array, low: Array, scale: Array, dtype: type[np.unsignedinteger]
-) -> tuple[Array, Array, Array] | None:
-    width, levels = table.shape[1], np.iinfo(dtype).max + 1
-    starts, step = np.arange(width) * levels, _BAND // width + 1
-    grid = np.full(width * levels, np.nan, table.dtype)
-    codes = np.empty(table.shape, dtype)
-    bands = [slice(at, at + step) for at in range(0, len(table), step)]
-    for band in bands:
-        codes[band] = (table[band] - low) * scale + 0.5
-        grid[codes[band] + starts] = table[band]
-    used = ~np.isnan(grid).reshape(width, levels)
-    ranks = (np.cumsum(used, axis=1) - 1).astype(dtype).ravel()
-    for band in bands:
-        cells = codes[band] + starts
-        if not _same_bits(grid.take(cells), table[band]):
-            return None
-        codes[band] = ranks.take(cells)
-    return codes, grid[used.ravel()], used.sum(axis=1)
+        codes[at] = np.searchsorted(values, column)
+    return codes.T, np.concatenate(palettes).view(table.dtype), np.array(list(map(len, palettes)))
 
 
 def from_palette(codes: Array, values: Array, sizes: Array) -> Array:

@@ -10,4 +10,14 @@ from ._plots import save_plot
 from ._prediction import predict
 from ._settings import Settings
 
-__all__ = ["Evaluation", "Settings", "Tuning", "bench", "evaluate", "fit", "predict", "save_plot", "tune"]
+__all__ = [
+    "Evaluation",
+    "Settings",
+    "Tuning",
+    "bench",
+    "evaluate",
+    "fit",
+    "predict",
+    "save_plot",
+    "tune",
+]

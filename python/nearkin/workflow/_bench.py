@@ -50,7 +50,12 @@ def bench(
         rate = len(queries) / _best_time(partial(estimator.predict, queries))
         speed_up = rate / timings[0]["queries_per_second"] if timings else 1.0
         timings.append(
-            {"library": library, "threads": threads, "queries_per_second": rate, "speed_up": speed_up}
+            {
+                "library": library,
+                "threads": threads,
+                "queries_per_second": rate,
+                "speed_up": speed_up,
+            }
         )
 
     for threads in counts:

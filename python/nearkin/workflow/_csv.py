@@ -11,14 +11,14 @@ from .._arrays import Array
 from ..encoding.cells import text_of
 
 # A signed number, or a sign alone, is no formula.
-_FORMULA = re.compile(r"(?![-+](\d*\.?\d+([eE][-+]?\d+)?)?\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20])")
-_QUOTED = re.compile(r'[",;\t\r\n]')
-_SUSPECT = re.compile(r'[",;\t\r\n]|\0[\s\-+=@\uff0b\uff0d\uff1d\uff20]')
+_SIGNS = r"[-+=@\uff0b\uff0d\uff1d\uff20]"
+_FORMULA = re.compile(rf"(?![-+]((\d+\.?|\.\d)\d{{0,20}}([eE][-+]?\d+)?)?\Z){_SIGNS}")
+_QUOTED = ('"', ",", ";", "\t", "\r", "\n")
 
 
 def _cell(text: str) -> str:
-    text = f"'{text}" if _FORMULA.match(text) or text.startswith(("\t", "\r")) else text
-    return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
+    text = f"'{text}" if _FORMULA.match(text) else text
+    return '"' + text.replace('"', '""') + '"' if any(map(text.__contains__, _QUOTED)) else text
 
 
 def cells(values: Array) -> list[str]:
@@ -27,12 +27,12 @@ def cells(values: Array) -> list[str]:
         distinct, codes = np.unique(values, return_inverse=True)
         texts = ["" if v != v else repr(v).removesuffix(".0") for v in distinct.tolist()]
         return np.array(texts, object)[codes].tolist()
-    texts = values.tolist()
     try:
-        joined = "\0" + "\0".join(texts)
+        texts = list(map(str.strip, values.tolist()))
     except TypeError:
-        return cells(np.array(list(map(text_of, values)), object))
-    if not _SUSPECT.search(joined):
+        texts = list(map(text_of, values))
+    joined = "\0" + "\0".join(texts)
+    if not (any(map(joined.__contains__, _QUOTED)) or re.search(f"\0{_SIGNS}", joined)):
         return texts
     safe = {text: _cell(text) for text in set(texts)}
     return list(map(safe.__getitem__, texts))
@@ -40,7 +40,7 @@ def cells(values: Array) -> list[str]:
 
 def header(names: Sequence[str]) -> str:
     """The line of names."""
-    return ",".join(map(_cell, names)) + "\n"
+    return ",".join(cells(np.array(names, object))) + "\n"
 
 
 def lines(columns: Sequence[Array]) -> str:

@@ -163,7 +163,10 @@ def tune(data: Any, test: Any = None, *, folds: int = 5, seed: int = 0, **option
     summary = _summary(model, labels, train, held_out) | {"folds": folds}
     summary["candidates"] = [
         settings_of(results["params"][at])
-        | {score: float(results["mean_test_score"][at]), "std": float(results["std_test_score"][at])}
+        | {
+            score: float(results["mean_test_score"][at]),
+            "std": float(results["std_test_score"][at]),
+        }
         for at in np.argsort(results["rank_test_score"], kind="stable")
     ]
     if held_out:

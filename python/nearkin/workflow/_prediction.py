@@ -85,9 +85,11 @@ def predict(
                 text = _csv.lines([*(part.cells[at] for at in kept), *predictor.columns(part)])
                 output.write((text if rows else heading + text).encode(errors="replace"))
                 rows += len(part)
-        if not rows:
-            raise ValueError(f"{first.source} has no rows of data.")
-    for note in (f"Rows predicted: {rows:,}", *blank_note(blank), *gap_notes(predictor.gaps, "rows")):
+    for note in (
+        f"Rows predicted: {rows:,}",
+        *blank_note(blank),
+        *gap_notes(predictor.gaps, "rows"),
+    ):
         log(note)
     return rows
 
