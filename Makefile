@@ -7,7 +7,8 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nearkin-tools
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
-unexport CONDA_PREFIX
+# maturin refuses two environments, and uv leaves bytecode for the first import to write.
+unexport CONDA_PREFIX PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 
 .PHONY: help build demo test lint format fuzz bench wheel test-wheels test-arm clean

@@ -5,8 +5,9 @@ import json
 from pathlib import Path
 
 import matplotlib
-from harness import RESULTS
 from matplotlib.figure import Figure
+
+from harness import RESULTS
 
 TITLES = {
     "fashion": "Fashion-MNIST pixels",
@@ -30,7 +31,7 @@ ROOM_FOR_LABELS = 1.42
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--results", type=Path, default=RESULTS / "headline.json")
-    options.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "docs/speed.svg")
+    options.add_argument("--output", type=Path, default=RESULTS.parents[1] / "docs/speed.svg")
     args = options.parse_args()
     results = json.loads(args.results.read_text())
     rows = results["rows"]

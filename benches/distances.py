@@ -12,10 +12,10 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from harness import Report, Worker, best_time, extra_memory, parser, select, timed
 
 import synthetic
 import workloads
+from harness import Report, Worker, best_time, extra_memory, parser, select, timed
 
 MUST = 3
 K = 10

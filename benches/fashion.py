@@ -1,5 +1,6 @@
-"""Accuracy and peak memory of a 5-neighbour classifier on Fashion-MNIST.
+"""Accuracy, speed and peak memory of a 5-neighbour classifier on Fashion-MNIST.
 
+The ratio is the time in which the fastest peer finds the neighbours, without voting, over ours.
 The peak is the whole process's, Python included, less the input arrays. It must stay within 150 MB
 on raw pixels. On standardised pixels, the data set's paper reports 0.852 (p = 2) and 0.854 (p = 1).
 """
@@ -7,7 +8,11 @@ on raw pixels. On standardised pixels, the data set's paper reports 0.852 (p = 2
 import nearkin
 import workloads
 from harness import Report, Row, extra_memory, in_process, memory_mb, parser, select, timed
+from peers import LIBRARIES, Task
+from race import Result, Track
 
+K = 5
+MUST = 3
 MAX_EXTRA_MB = 150
 TOLERANCE = 0.001
 
@@ -21,13 +26,20 @@ CASES = {
 }
 
 
-def measure(name: str) -> Row:
+def fastest_peer() -> Result:
+    """The winner among the peers, on raw pixels."""
+    X, Q, _ = workloads.WORKLOADS["fashion"].arrays()
+    with Track([library for library in LIBRARIES if library != "nearkin"]) as track:
+        return track.race(Task(X.shape[1], len(Q), K), X, Q, None, budget=1).best_peer("query")
+
+
+def measure(name: str, peer: Result | None) -> Row:
     dtype, params, expected = CASES[name]
     data = workloads.load("fashion")
     X, Q = (data.pop(key).astype(dtype or "float64") for key in "XQ")
     if dtype is None:
         X, Q = map(nearkin.StandardScaler().fit(X).transform, (X, Q))
-    model = nearkin.KNeighborsClassifier(5, **params)
+    model = nearkin.KNeighborsClassifier(K, **params)
 
     def run() -> tuple[float, float, float]:
         fit, _ = timed(lambda: model.fit(X, data["y"]))
@@ -35,13 +47,16 @@ def measure(name: str) -> Row:
 
     _, (fit, query, accuracy) = extra_memory(run)
     extra = memory_mb() - (X.nbytes + Q.nbytes) / 1e6
+    ratio = peer.query / query if peer and dtype else None
     return {
         "case": name,
         "accuracy": f"{accuracy:.4f}",
         "expected": expected,
-        "agrees": bool(abs(accuracy - expected) <= TOLERANCE),
+        "exact": bool(abs(accuracy - expected) <= TOLERANCE),
         "fit ms": fit * 1e3,
         "query ms": query * 1e3,
+        "ratio": ratio,
+        f"at least {MUST}": ratio and ratio >= MUST,
         "peak MB over inputs": extra,
         f"within {MAX_EXTRA_MB}": extra <= MAX_EXTRA_MB if dtype else None,
         "plan": model.plan_,
@@ -49,11 +64,14 @@ def measure(name: str) -> Row:
 
 
 def main() -> None:
-    args = parser(__doc__).parse_args()
-    report = Report("fashion", partial=bool(args.names))
+    options = parser(__doc__)
+    options.add_argument("--alone", action="store_true", help="skip the peers")
+    args = options.parse_args()
+    peer = None if args.alone else fastest_peer()
+    report = Report("fashion", partial=bool(args.names) or args.alone)
     for name in select(CASES, args.names):
-        report.add(in_process(measure, name))
-    report.save()
+        report.add(in_process(measure, name, peer))
+    report.save(f"The fastest peer is {peer.library}, at {peer.query:.2f} s." if peer else "")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,9 @@ A case is named KIND-FEATURES-METRIC. A slowdown is the time of "auto" over that
 import itertools
 from functools import partial
 
-import numpy as np
-
 import nearkin
 import synthetic
-from harness import Report, best_time, parser, select
+from harness import Report, best_time, identical, parser, select
 
 MAX_SLOWDOWN = 1.3
 
@@ -41,7 +39,7 @@ def main() -> None:
                 "slowdown": auto_query / scan_query,
                 f"within {MAX_SLOWDOWN}": auto_query <= MAX_SLOWDOWN * scan_query,
                 "with fit": (auto_fit + auto_query) / (scan_fit + scan_query),
-                "exact": all(map(np.array_equal, auto.kneighbors(Q), scan.kneighbors(Q))),
+                "exact": identical(auto.kneighbors(Q), scan.kneighbors(Q)),
                 "plan": auto.plan_,
             }
         )

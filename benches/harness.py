@@ -1,6 +1,7 @@
 """What every benchmark shares: clocks, memory readings, processes and reports."""
 
 import argparse
+import ctypes
 import fnmatch
 import json
 import os
@@ -12,6 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -38,6 +41,11 @@ def best_time(call: Callable[[], object], budget: float = 0.5) -> float:
     return best
 
 
+def identical(first: Iterable[np.ndarray], second: Iterable[np.ndarray]) -> bool:
+    """Whether two searches gave the same distances and rows."""
+    return all(map(np.array_equal, first, second))
+
+
 def memory_mb(field: str = "VmHWM") -> float:
     """This process's peak resident memory, or with "VmRSS" its present one. Linux only."""
     return int(_proc_field("self/status", field).split()[0]) * 1024 / 1e6
@@ -45,8 +53,6 @@ def memory_mb(field: str = "VmHWM") -> float:
 
 def extra_memory(call: Callable[[], T]) -> tuple[float, T]:
     """The MB by which resident memory peaks above its level before the call, and the result."""
-    import ctypes
-
     # Freed memory that malloc keeps would hide the call's own; then the kernel forgets the peak.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")

@@ -12,6 +12,10 @@ import nearkin
 import workloads
 from harness import Report, Row, extra_memory, in_process, parser, select
 
+COPIES = 5
+# The allocator and huge pages move a peak by this much.
+NOISE_MB = 4
+
 
 def measure(name: str) -> Row:
     workload = workloads.BATCHES[name]
@@ -19,12 +23,12 @@ def measure(name: str) -> Row:
     model = nearkin.NearestNeighbors(n_neighbors=10, metric=workload.metric)
     fit_mb, _ = extra_memory(partial(model.fit, X))
     model.kneighbors(Q)  # Starts the threads.
-    working = {}
-    for copies in (1, 5):
+    working = []
+    for copies in (1, COPIES):
         peak, output = extra_memory(partial(model.kneighbors, np.tile(Q, (copies, 1))))
         beyond = max(peak - sum(array.nbytes for array in output) / 1e6, 0.0)
-        working[f"working MB, {copies}x queries"] = round(beyond, 1)
-    size, limit = model._index.nbytes, 1.6 * X.nbytes + 32 * len(X)
+        working.append(round(beyond, 1))
+    size, limit = model._fitted().searcher.index.nbytes, 1.6 * X.nbytes + 32 * len(X)
     return {
         "workload": name,
         "input MB": X.nbytes / 1e6,
@@ -32,7 +36,9 @@ def measure(name: str) -> Row:
         "limit MB": limit / 1e6,
         "within": size <= limit,
         "fit's peak MB": fit_mb,
-        **working,
+        "working MB": working[0],
+        f"with {COPIES}x the queries": working[1],
+        "bounded": working[1] <= working[0] + NOISE_MB,
     }
 
 

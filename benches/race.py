@@ -8,7 +8,7 @@ import math
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.metadata import version
 from operator import attrgetter
@@ -18,11 +18,13 @@ from typing import Any
 import numpy as np
 
 import peers
-from harness import Worker, best_time, timed
+from harness import Row, Worker, best_time, timed
 from peers import Setting, Task
 
 # A heat adds queries until it lasts this long: longer is more accurate, and slower.
-HEAT_SECONDS = 0.06
+HEAT_SECONDS = 0.04
+# It ends sooner for a setting that is this many times slower than the best so far.
+HOPELESS = 8
 # A peer whose heat is within this factor of the best reaches the final. Heats err by less.
 CONTENDER = 1.7
 CHECKED_QUERIES = 32
@@ -39,6 +41,7 @@ class Result:
     total: float
     # The share of checked answers that are right; None for an estimate from a heat.
     right: float | None = None
+    runs: int = 0
     plan: str | None = None
 
 
@@ -61,6 +64,23 @@ class Outcome:
         """The best peer's "query" or "total" time over ours."""
         return getattr(self.best_peer(by), by) / getattr(self.ours, by)
 
+    def columns(self, calls: int) -> Row:
+        """A table's columns on the queries, with the times for one of the ``calls``."""
+        peer = self.best_peer("query")
+        return {
+            "fastest peer": peer.library,
+            "its recall": peer.right,
+            "its ms": peer.query * 1e3 / calls,
+            "our ms": self.ours.query * 1e3 / calls,
+            "ratio": self.ratio("query"),
+            "exact": self.ours.right == 1,
+            "plan": self.ours.plan,
+            "our fit ms": self.ours.fit * 1e3,
+        }
+
+    def details(self) -> list[Row]:
+        return list(map(asdict, self.results))
+
 
 class Track(ExitStack):
     """A process for each library, kept from one race to the next."""
@@ -78,24 +98,29 @@ class Track(ExitStack):
         y = y if task.predict else np.empty(0)
         for name, array in {"X": X, "Q": Q, "y": y}.items():
             np.save(self._folder / f"{name}.npy", array)
-        heats = [
-            result
-            for library, worker in self._workers.items()
-            if library != "nearkin"
-            for result in worker.call(_heats, library, task, self._folder)
-        ]
+        heats: list[Result] = []
+        for library, worker in self._workers.items():
+            if library != "nearkin":
+                best = min((result.total for result in heats), default=math.inf)
+                heats += worker.call(_heats, library, task, self._folder, best)
         if not heats:
             raise SystemExit(f"none of the chosen peers can do {task}")
         entries = [("nearkin", "auto")] * ("nearkin" in self._workers) + _contenders(heats)
         sample = np.unique(np.linspace(0, len(Q) - 1, CHECKED_QUERIES).astype(int))
         keys = reference_keys(X, Q[sample], task.metric)
-        finals = []
-        for library, setting in entries:
+
+        def final(library: str, setting: str) -> Result:
             worker = self._workers[library]
             result, answers = worker.call(_final, library, setting, task, self._folder, budget)
             result.right = _share_right(answers[sample], keys, task, y, library == "nearkin")
-            finals.append(result)
-        return Outcome(finals + [r for r in heats if (r.library, r.setting) not in entries])
+            return result
+
+        finals = [final(*entry) for entry in entries]
+        outcome = Outcome(finals + [r for r in heats if (r.library, r.setting) not in entries])
+        # The peer that we are measured against never has just one try.
+        if (winner := outcome.best_peer("query")).runs == 1:
+            outcome.results.append(final(winner.library, winner.setting))
+        return outcome
 
     def versions(self) -> str:
         """Each peer's version, and the BLAS kernels that its process has loaded."""
@@ -120,7 +145,7 @@ def reference_keys(X: np.ndarray, Q: np.ndarray, metric: str) -> np.ndarray:
 def _share_right(
     answers: np.ndarray, keys: np.ndarray, task: Task, y: np.ndarray, strict: bool
 ) -> float:
-    """A peer may break ties as it likes. With ``strict``, rows and order must be the reference's."""
+    """A peer may break ties as it likes. With ``strict``, the order must be the reference's."""
     shares = []
     for answer, line in zip(answers, keys, strict=True):
         limit = np.partition(line, task.k - 1)[task.k - 1]
@@ -158,22 +183,26 @@ def _asker(setting: Setting, task: Task, model: Any) -> Callable[[np.ndarray], A
     return (lambda Q: [ask(row) for row in Q[:, None]]) if task.queries_per_call == 1 else ask
 
 
-def _heats(library: str, task: Task, folder: Path) -> list[Result]:
+def _heats(library: str, task: Task, folder: Path, best: float) -> list[Result]:
     results = []
     for setting in peers.settings(library, task):
         X, Q, y = _inputs(setting, folder)
         fit, model = timed(partial(setting.fit, X, y if task.predict else None))
         ask = _asker(setting, task, model)
-        ask(Q[:1])  # Starts its threads.
+        # What a call costs whatever its size must not be scaled up. The first starts the threads.
+        fixed = min(timed(partial(ask, Q[:1]))[0] for _ in range(2))
         is_product = setting.blocked and task.queries_per_call > 1 and task.n_features > 32
         count = 256 if is_product else 8
         while True:
             count = min(count, len(Q))
             seconds = best_time(partial(ask, Q[:count]), HEAT_SECONDS / 10)
-            if seconds >= HEAT_SECONDS or count == len(Q):
+            scaled = max(seconds - fixed, 0) * (len(Q) - count) / max(count - 1, 1)
+            query = seconds + scaled
+            enough = HEAT_SECONDS / (HOPELESS if query > HOPELESS * best else 1)
+            if count == len(Q) or seconds >= max(enough, 2 * fixed):
                 break
             count *= 4
-        query = seconds * len(Q) / count
+        best = min(best, fit + query)
         results.append(Result(library, setting.name, fit, query, fit + query))
     return results
 
@@ -193,8 +222,10 @@ def _final(
         result.fit, result.query = min(result.fit, fit), min(result.query, query)
         result.total = min(result.total, fit + query)
         spent += fit + query
+        result.runs += 1
     if result.query < budget * 2:
         result.query = min(result.query, best_time(partial(ask, Q), budget / 2))
+        result.runs += 1
     result.plan = getattr(model, "plan_", None)
     return result, np.reshape(answers, len(Q) if task.predict else (len(Q), task.k))
 

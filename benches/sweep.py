@@ -5,7 +5,6 @@ A cell is named KIND-ROWS-FEATURES-K-QUERIES-DTYPE. A ratio is the peer's time o
 
 import itertools
 import random
-from dataclasses import asdict
 
 import synthetic
 from harness import Report, parser, select
@@ -62,19 +61,7 @@ def main() -> None:
             data = synthetic.make(kind, rows, features, queries * calls, args.seed)
             X, Q = (array.astype(dtype) for array in data)
             race = track.race(Task(features, queries, k), X, Q, None, budget=0.15)
-            peer = race.best_peer("query")
-            row = {
-                "cell": name,
-                "fastest peer": peer.library,
-                "peer ms": peer.query * 1e3 / calls,
-                "our ms": race.ours.query * 1e3 / calls,
-                "ratio": race.ratio("query"),
-                "our fit ms": race.ours.fit * 1e3,
-                "peer's recall": peer.right,
-                "exact": race.ours.right == 1,
-                "plan": race.ours.plan,
-            }
-            report.add(row, [asdict(result) for result in race.results])
+            report.add({"cell": name, **race.columns(calls)}, race.details())
     ratios = [row["ratio"] for row in report.rows]
     report.save(
         f"Of {len(ratios)} cells, {sum(ratio >= 2 for ratio in ratios)} reach 2x (target: 9 in 10)"

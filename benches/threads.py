@@ -1,14 +1,34 @@
 """One thread against all, on the batch workloads.
 
-The serial share is Amdahl's: the part of the one-thread time that, if it alone were not
-shared, would explain the speed-up. Contention for memory and caches counts towards it.
+The serial share is the part of the work that no other thread shared. It is read from the time
+that cores stood idle: with n threads, (n x wall time - CPU time) / (n - 1) is serial. Uneven last
+pieces of work count towards it. By Amdahl's law, it caps the speed-up on any number of cores.
 """
 
+import time
+from collections.abc import Callable
 from functools import partial
 
 import nearkin
 import workloads
-from harness import CORES, Report, best_time, parser, select
+from harness import CORES, Report, Row, best_time, identical, parser, select, timed
+
+MUST = 0.9 * CORES
+MANY_CORES = 64
+BUDGET = 0.5
+
+
+def shared(call: Callable[[], object]) -> tuple[float, float]:
+    """The seconds and the serial share of the fastest call."""
+    runs = []
+
+    def run() -> None:
+        start = time.process_time()
+        runs.append((timed(call)[0], time.process_time() - start))
+
+    best_time(run, BUDGET)
+    wall, cpu = min(runs)
+    return wall, min(max(CORES * wall - cpu, 0.0) / (CORES - 1) / cpu, 1.0)
 
 
 def main() -> None:
@@ -19,18 +39,22 @@ def main() -> None:
     for name in select(workloads.BATCHES, args.names):
         workload = workloads.BATCHES[name]
         X, Q, _ = workload.arrays()
-        models = [
+        alone, together = (
             nearkin.NearestNeighbors(n_neighbors=10, metric=workload.metric, n_jobs=n_jobs)
             for n_jobs in (1, CORES)
-        ]
-        row = {"workload": name}
+        )
+        row: Row = {"workload": name}
         for step, method, rows in (("fit", "fit", X), ("query", "kneighbors", Q)):
-            one, many = (best_time(partial(getattr(m, method), rows), 0.7) for m in models)
+            one = best_time(partial(getattr(alone, method), rows), BUDGET)
+            many, serial = shared(partial(getattr(together, method), rows))
             row[f"{step} ms, 1 thread"] = one * 1e3
             row[f"{step} speed-up"] = one / many
-            row[f"{step} serial %"] = 100 * max(CORES * many / one - 1, 0.0) / (CORES - 1)
+            row[f"{step} serial %"] = 100 * serial
+            row[f"{step} cap on {MANY_CORES} cores"] = 1 / (serial + (1 - serial) / MANY_CORES)
+        row[f"queries at least {MUST:g}"] = row["query speed-up"] >= MUST
+        row["exact"] = identical(alone.kneighbors(Q), together.kneighbors(Q))
         report.add(row)
-    report.save(f"Speed-ups are for {CORES} threads; the target for queries on 2 is 1.8.")
+    report.save(f"Speed-ups are for {CORES} threads.")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ import warnings
 from typing import Any
 
 from harness import Report, Worker, best_time, extra_memory, parser, select, timed
-
 from width_cases import CASES, Inputs, library
 
 NOISE = 0.1

@@ -300,7 +300,9 @@ _SEARCHES: dict[str, Build] = {
     ),
 }
 _ALL_PAIRS: dict[str, Build] = {
-    "NearestNeighbors own rows": lambda lib, d: lambda: lib.NearestNeighbors().fit(d.X).kneighbors(),
+    "NearestNeighbors own rows": lambda lib, d: (
+        lambda: lib.NearestNeighbors().fit(d.X).kneighbors()
+    ),
     "cross_val_score": lambda lib, d: partial(
         lib.cross_val_score, lib.KNeighborsClassifier(), d.X, d.y, n_jobs=d.n_jobs
     ),
