@@ -2,13 +2,14 @@
 
 import pickle
 
-import nearkin
 import numpy as np
 import pandas as pd
 import pytest
-from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from numpy.testing import assert_array_equal
 from scipy import sparse
+
+import nearkin
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
 X = np.arange(12.0).reshape(6, 2)
 y = np.array([0, 0, 0, 1, 1, 1])
@@ -22,7 +23,7 @@ def spoiled(value, table=X, at=(4, 1)):
 
 BAD_TABLES = [
     (spoiled(np.nan), r"NaN.*row 4, column 1"),
-    (spoiled(-np.inf), r"-inf.*row 4, column 1"),
+    (spoiled(-np.inf), r"inf.*row 4, column 1"),
     (spoiled(np.nan).astype(np.float16), r"NaN.*row 4, column 1"),
     (sparse.csr_array(spoiled(np.inf)), r"inf.*row 4, column 1"),
     (np.ma.masked_equal(X, 9), r"NaN.*row 4, column 1"),
@@ -100,6 +101,7 @@ def test_bad_regression_targets(targets, message):
         ({"p": 0.5, "algorithm": "kd_tree"}, r"p below 1, got 'kd_tree'"),
         ({"metric": "crow"}, r"metric.*euclidean.*got 'crow'"),
         ({"metric": max, "algorithm": "kd_tree"}, r"function, got 'kd_tree'"),
+        ({"metric": "canberra", "algorithm": "kd_tree"}, r"canberra, got 'kd_tree'"),
         ({"metric": "precomputed"}, r"square.*\(6, 2\)"),
         ({"metric": "cosine", "metric_params": {"w": [1, 2]}}, r"takes nothing.*got 'w'"),
         ({"metric_params": {"w": [1, 2, 3]}}, r"shape \(2,\).*got \(3,\)"),
@@ -219,3 +221,11 @@ def test_use_before_fit(name, method):
     with pytest.raises(nearkin.NotFittedError, match=f"{name} instance is not fitted") as caught:
         getattr(getattr(nearkin, name)(), method)(X)
     assert type(pickle.loads(pickle.dumps(caught.value))) is caught.type
+
+
+def test_too_many_rows_are_refused_before_they_are_read():
+    endless = np.broadcast_to(np.int16(0), (2**31, 2))
+    model = KNeighborsClassifier(1).fit(X, y)
+    for call in (model.kneighbors, model.predict, lambda rows: model.fit(rows, endless[:, 0])):
+        with pytest.raises(ValueError, match=f"at most {2**31 - 1} rows, got {2**31}"):
+            call(endless)

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from nearkin import NearestNeighbors
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.metrics import DistanceMetric, pairwise_distances
+
+from nearkin import NearestNeighbors
 
 rng = np.random.default_rng(0)
 REAL = rng.normal(size=(100, 7)) * rng.uniform(0.5, 3, 7)

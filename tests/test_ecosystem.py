@@ -1,7 +1,6 @@
 """The estimators inside scikit-learn, joblib and imbalanced-learn."""
 
 import joblib
-import nearkin
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -21,6 +20,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validat
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
+
+import nearkin
 
 rng = np.random.default_rng(0)
 y = rng.choice(3, 120, p=[0.55, 0.3, 0.15])

@@ -7,14 +7,15 @@ import pickle
 import subprocess
 import sys
 
-import nearkin
 import numpy as np
 import pytest
-from nearkin import KNeighborsClassifier, NearestNeighbors, RadiusNeighborsClassifier
-from nearkin.neighbors import _searchers, _voting
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neighbors
+
+import nearkin
+from nearkin import KNeighborsClassifier, NearestNeighbors, RadiusNeighborsClassifier
+from nearkin.neighbors import _searchers, _voting
 
 rng = np.random.default_rng(0)
 X, QUERIES = rng.random((150, 3)), rng.random((40, 3))

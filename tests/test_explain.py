@@ -1,11 +1,12 @@
 """`explain` shows the vote that `predict` held."""
 
-import nearkin
 import numpy as np
 import pandas as pd
 import pytest
-from nearkin import KNeighborsClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+
+import nearkin
+from nearkin import KNeighborsClassifier
 
 rng = np.random.default_rng(0)
 X, QUERIES, y = rng.integers(0, 5, (80, 2)), rng.integers(0, 5, (30, 2)), rng.integers(0, 3, 80)

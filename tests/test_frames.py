@@ -7,8 +7,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, StandardScaler
 from numpy.testing import assert_array_equal
+
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, StandardScaler
 
 W, H, y = [5, 70, 6, 80], [0.6, 1.7, 0.5, 1.8], ["baby", "adult", "baby", "adult"]
 every_library = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])

@@ -4,13 +4,14 @@ import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import nearkin
 import numpy as np
 import pytest
-from nearkin import KNeighborsClassifier, KNeighborsRegressor, clone
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import chebyshev
+
+import nearkin
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, clone
 
 rng = np.random.default_rng(0)
 # Whole numbers first, which tie often and fit a byte, and then rows that need float64.

@@ -1,12 +1,13 @@
 """The scalers against scikit-learn's, and on data where those lose digits."""
 
-import nearkin
 import numpy as np
 import pytest
-from nearkin import MinMaxScaler, StandardScaler, clone
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import preprocessing
+
+import nearkin
+from nearkin import MinMaxScaler, StandardScaler, clone
 
 rng = np.random.default_rng(0)
 X = rng.normal(5, 3, (30_000, 5))

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
 from nearkin import (
     KNeighborsClassifier,
     KNeighborsRegressor,
@@ -10,7 +12,6 @@ from nearkin import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from numpy.testing import assert_allclose, assert_array_equal
 
 every_algorithm = pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree", "ball_tree"])
 

@@ -49,15 +49,6 @@ class Classifier(Predictor):
         """The fraction of queries for which every output is predicted correctly."""
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
-    def _attributes(self, model: Model) -> dict[str, Any]:
-        shown = super()._attributes(model)
-        assert model.targets is not None
-        classes, outputs_2d = [c.copy() for c in model.targets.classes], model.targets.outputs_2d
-        return shown | {
-            "classes_": classes if outputs_2d else classes[0],
-            "outputs_2d_": outputs_2d,
-        }
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -193,6 +184,12 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
             valid = np.ndim(label) == 0 and (kind == "O" or np.asarray(label).dtype.kind in alike)
             require(valid, "outlier_label", f"a label of the type of {listed(classes)}", label)
         return labels
+
+    def _blank(self, targets: Targets, kind: str) -> Any:
+        labels = self._outlier_labels(targets)
+        if labels is None or kind != "label":
+            return super()._blank(targets, kind)
+        return targets.decode(targets.values[:0], list(map(_with_label, targets.classes, labels)))
 
     def _finish(self, targets: Targets, kind: str, counted: Array) -> Any:
         outliers = nobody_voted(targets, kind, counted)

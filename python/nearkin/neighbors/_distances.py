@@ -18,11 +18,12 @@ _POWER = {
     **dict.fromkeys(["chebyshev", "infinity"], math.inf),
 }
 _NAME_OF_POWER = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
-_SAME_NAME_IN_CORE = (
-    *("sqeuclidean", "cosine", "correlation", "haversine", "canberra", "braycurtis", "hamming"),
-    *("nan_euclidean", "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalmichener"),
-    *("sokalsneath", "yule"),
+# These are no sum of powers of differences, so no tree bounds them.
+TREELESS_METRICS = (
+    *("canberra", "braycurtis", "hamming", "nan_euclidean", "jaccard", "dice", "rogerstanimoto"),
+    *("russellrao", "sokalmichener", "sokalsneath", "yule"),
 )
+_SAME_NAME_IN_CORE = ("sqeuclidean", "cosine", "correlation", "haversine", *TREELESS_METRICS)
 _PARAMETERS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys([*_POWER, *_SAME_NAME_IN_CORE, "precomputed"], ()),
     "minkowski": ("p", "w"),

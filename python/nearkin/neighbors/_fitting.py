@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # The k that the planner assumes where the estimator names none.
 _USUAL_K = 10
+# The core's limit. It is checked here before any time or memory goes on converting X or y.
+_MAX_ROWS = 2**31 - 1
 
 
 def check_jobs(n_jobs: Any) -> int | None:
@@ -95,7 +97,7 @@ class NeighborsBase(Estimator):
         (metric, layout), n_jobs = self._settings(), check_jobs(self.n_jobs)
         with exclusive(self):
             old = self._model if append else None
-            table = self._csr(old.columns.read(X, type(self).__name__) if old else as_table(X))
+            table = self._admit(old.columns.read(X, type(self).__name__) if old else as_table(X))
             targets = self._read_targets(y, table.shape[0])
             row_index = frame_index(X, y if targets else None)
             if targets and append:
@@ -133,7 +135,13 @@ class NeighborsBase(Estimator):
         self._adopt(restore(state, check_jobs(self.n_jobs)))
         return self
 
-    def _csr(self, table: Any) -> Any:
+    def _admit(self, table: Any) -> Any:
+        """A table within the limits, and as CSR if it is sparse."""
+        if table.shape[0] > _MAX_ROWS:
+            raise ValueError(
+                f"X may have at most {_MAX_ROWS} rows, got {table.shape[0]}. "
+                "nearkin.dask takes more, in chunks."
+            )
         if isinstance(table, np.ndarray):
             return table
         if self.metric == "precomputed" and table.format not in ("csr", "csc", "coo", "lil"):
@@ -147,7 +155,7 @@ class NeighborsBase(Estimator):
         self, model: Model, X: Any, progress: Progress, work: Callable[[Any, Report], T]
     ) -> T:
         """Run ``work(queries, report)`` on what the user passed as X and ``progress``."""
-        queries = None if X is None else self._csr(model.columns.read(X, type(self).__name__))
+        queries = None if X is None else self._admit(model.columns.read(X, type(self).__name__))
         try:
             if progress is None:
                 return work(queries, None)

@@ -10,7 +10,7 @@ from .. import _core
 from .._arrays import Array, Columns, for_core, is_sparse, warn
 from .._base import check_choice, check_count, require
 from .._labels import encode
-from ._distances import SPARSE_METRICS, Metric, resolve
+from ._distances import SPARSE_METRICS, TREELESS_METRICS, Metric, resolve
 from ._searchers import Custom, Native, Precomputed, Searcher
 from ._targets import Growing, Targets, extend_index
 
@@ -46,6 +46,11 @@ def build_searcher(
         return Precomputed(table, metric)
     if metric.params.get("p", 1) < 1:
         require(not wants_tree, "algorithm", "'auto' or 'brute' for p below 1", algorithm)
+    if metric.name in TREELESS_METRICS and wants_tree:
+        # Code written for scikit-learn asks for its ball tree here. A scan has the same answer.
+        rule = f"'auto' or 'brute' for {metric.name}"
+        require(algorithm == "ball_tree", "algorithm", rule, algorithm)
+        algorithm = "auto"
     if is_sparse(table):
         if metric.name not in SPARSE_METRICS:
             raise ValueError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Array, listed
+from .._arrays import Array
 from .._base import Transformer, check_choice, check_count, sklearn_setting
 from .._progress import Progress, Report
 from ._fitting import NeighborsBase, check_jobs, check_k, check_radii, count_queries
@@ -46,9 +46,7 @@ class KSearch(NeighborsBase):
     def _kneighbors(self, model: Model, X: Any, k: Any, progress: Progress) -> Neighbours:
         found = self._answer(model, X, progress, lambda q, to: self._nearest(model, q, to, k))
         if model.searcher.metric.name == "nan_euclidean":
-            lost = np.flatnonzero(np.isnan(found.distances[:, 0]))
-            if lost.size:
-                raise ValueError(f"Query {listed(lost)} shares no column with any training row.")
+            found.refuse_lost()
         return found
 
     def kneighbors(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._arrays import Array, for_core, from_core, is_sparse, refuse_cells
+from .._arrays import Array, for_core, from_core, is_sparse, listed, refuse_cells
 from .._progress import Report
 from ._distances import Metric
 
@@ -46,6 +46,11 @@ class Neighbours(NamedTuple):
         distances, rows, offsets = self.flat()
         kept = np.flatnonzero(keep)
         return Neighbours(distances[kept], rows[kept], np.searchsorted(kept, offsets))
+
+    def refuse_lost(self) -> None:
+        """Refuse a query whose k neighbours are all at NaN, as they can be under nan_euclidean."""
+        if (lost := np.flatnonzero(np.isnan(self.distances[:, 0]))).size:
+            raise ValueError(f"Query {listed(lost)} shares no column with any training row.")
 
     def without_own(self, first: int = 0) -> Neighbours:
         """For queries that are the training rows from ``first`` on, all but each one's own."""
@@ -145,12 +150,15 @@ class Native(Searcher):
     def _parts(self, queries: Any, report: Report) -> Iterator[slice]:
         return _pieces(queries.shape[0], PIECE_CELLS // queries.shape[1], report)
 
-    def nearest(self, queries: Any, k: int, n_jobs: int | None, report: Report) -> Neighbours:
+    def nearest(
+        self, queries: Any, k: int, n_jobs: int | None, report: Report, root: bool = True
+    ) -> Neighbours:
         if self.takes(queries):
             rows = self.prepared(queries)
-            return Neighbours(*self.index.nearest(rows, k, n_jobs=n_jobs, progress=report))
+            found = self.index.nearest(rows, k, root=root, n_jobs=n_jobs, progress=report)
+            return Neighbours(*found)
         return _joined(
-            self.nearest(_like(queries[part], self.sparse), k, n_jobs, None)
+            self.nearest(_like(queries[part], self.sparse), k, n_jobs, None, root)
             for part in self._parts(queries, report)
         )
 

@@ -109,6 +109,20 @@ class Targets:
         classes, codes = zip(*map(encode, columns), strict=True)
         return cls(np.stack(codes, axis=1), list(classes), len(columns) > 1)
 
+    def holding(self, values: Array) -> Targets:
+        """Other rows of targets, under these classes and counts."""
+        return Targets(values, self.classes, self.outputs_2d, self.growing, self.counts)
+
+    def attributes(self) -> dict[str, Any]:
+        """The fitted attributes that show the classes, if there are any."""
+        if not self.classes:
+            return {}
+        classes = [labels.copy() for labels in self.classes]
+        return {
+            "classes_": classes if self.outputs_2d else classes[0],
+            "outputs_2d_": self.outputs_2d,
+        }
+
     def declared(self, classes: Any) -> Targets:
         """These targets, open to more rows, and knowing of ``classes`` that have no row yet."""
         if classes is None:
@@ -138,8 +152,9 @@ class Targets:
                 store = Growing(store.values.copy())
                 store.values[:, output] = old_places.take(store.values[:, output])
             added[:, output] = new_places.take(added[:, output])
-            count = np.bincount(added[:, output], minlength=len(merged))
-            count[old_places] += self.counts[output]
+            count = np.zeros(len(merged), np.int64)
+            count[old_places] = self.counts[output]
+            count[new_places] += more.counts[output]
             classes.append(merged)
             counts.append(count)
         return Targets(store.extended(added), classes, self.outputs_2d, True, counts)

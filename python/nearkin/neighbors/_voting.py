@@ -108,7 +108,7 @@ class Predictor(NeighborsBase):
         if model.targets is None or bool(model.targets.classes) != (self._kind == "label"):
             raise ValueError(f"The targets are not those of a {type(self).__name__}.")
         self._ballot(model.targets, self._kind)  # Checks the voting parameters.
-        return super()._attributes(model)
+        return super()._attributes(model) | model.targets.attributes()
 
     def _fitted_targets(self) -> tuple[Model, Targets]:
         model = self._fitted()
@@ -175,6 +175,13 @@ class Predictor(NeighborsBase):
                 f"No neighbour votes on query {listed(silent)}: all have zero weights, or share "
                 "no column with the query under nan_euclidean."
             )
+        return present(targets, kind, counted)
+
+    def _blank(self, targets: Targets, kind: str) -> Any:
+        """The answer to no queries, in a type that holds every answer."""
+        outputs = targets.values.shape[1]
+        widths = {"proba": sum(map(len, targets.classes)), "spread": 2 * outputs}
+        counted = np.empty((0, int(widths.get(kind, outputs))), int if kind == "label" else float)
         return present(targets, kind, counted)
 
     @abstractmethod

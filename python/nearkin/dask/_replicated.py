@@ -1,0 +1,85 @@
+"""Many queries: every worker answers its chunks with its own copy of one fitted model."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from typing import Any
+
+import cloudpickle
+import dask
+
+from .._base import check_choice, require
+from ..neighbors._fitting import NeighborsBase, check_k
+from ._blocks import as_arrays, as_blocks, as_collection, each_block, no_neighbours
+
+
+class _Parcel:
+    """A pickled model, which a worker opens on first use.
+
+    Unpickling builds the index. Dask unpickles a graph on the scheduler too, so the model stays
+    wrapped until a task needs it, and it is freed with the parcel when the job ends.
+    """
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled, self._model, self._lock = pickled, None, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._pickled,)
+
+    def __sizeof__(self) -> int:
+        return len(self._pickled)
+
+    def opened(self) -> Any:
+        with self._lock:
+            if self._model is None:
+                self._model = pickle.loads(self._pickled)
+            return self._model
+
+
+def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
+    """Query a fitted model with a Dask array or frame, lazily.
+
+    Parameters
+    ----------
+    model : a fitted neighbour estimator, or a pipeline or grid search that ends in one
+        It is copied now, sent to each worker once, and indexed there once.
+    X : Dask array or data frame of shape (queries, features)
+    method : {"predict", "predict_proba", "kneighbors"}
+
+    Returns
+    -------
+    What the method returns, with Dask arrays that have the chunks of X for NumPy's.
+
+    Examples
+    --------
+    >>> import dask.array as da, nearkin
+    >>> model = nearkin.KNeighborsClassifier(1).fit([[0], [9]], ["low", "high"])
+    >>> predict(model, da.from_array([[1], [8], [2]], chunks=2)).compute().tolist()
+    ['low', 'high', 'low']
+    """
+    check_choice("method", method, ("predict", "predict_proba", "kneighbors"))
+    last = _last_step(model)
+    require(hasattr(model, method), "method", f"one that {type(model).__name__} has", method)
+    if method == "kneighbors":
+        blank = no_neighbours(check_k(last.n_neighbors, last._fitted().searcher.n_rows))
+    else:
+        kind = last._kind if method == "predict" else "proba"
+        blank = last._blank(last._fitted_targets()[1], kind)
+    parcel = dask.delayed(_Parcel(cloudpickle.dumps(model)), pure=False, traverse=False)
+    return as_arrays(each_block(_answer, as_blocks(as_collection(X)), parcel, method, blank), blank)
+
+
+def _last_step(model: Any) -> Any:
+    """The estimator that searches, which knows the shape and type of its answers."""
+    if isinstance(model, NeighborsBase):
+        return model
+    if hasattr(model, "steps"):
+        return _last_step(model.steps[-1][1])
+    rule = "a fitted neighbour estimator of nearkin, or a pipeline or search that ends in one"
+    require(hasattr(model, "best_estimator_"), "model", rule, model)
+    return _last_step(model.best_estimator_)
+
+
+def _answer(block: Any, parcel: _Parcel, method: str, blank: Any) -> Any:
+    return getattr(parcel.opened(), method)(block) if block.shape[0] else blank
