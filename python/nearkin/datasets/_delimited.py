@@ -169,6 +169,8 @@ def _begin(
     form += ", under a header" if layout.named else ", with no header"
     form += ", with decimal commas" if (options.decimal or decimal) == "," else ""
     notes = [form + ("" if encoding.startswith("utf") else f", in the {encoding} encoding")]
+    if data and all(len(row) > width for *_, row in data):
+        notes.append("Each row ends with a separator, which is taken to start no column")
     if layout.title_rows:
         title = sep.join(head[0][2]).strip(sep)[:60]
         notes.append(f"Rows skipped above the table: {layout.title_rows}, from {title!r}")

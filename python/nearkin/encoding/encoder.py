@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._arrays import Array, Columns, listed
 from .._base import Transformer
-from .cells import is_id
+from .cells import fold, is_id
 from .column import Column
 from .table import Table, to_table
 
@@ -96,7 +97,7 @@ class TableEncoder(Transformer):
         for at, name in enumerate(table.names):
             if at in ignored or at == label:
                 learned: dict[str, Any] | str = "the label" if at == label else "ignored"
-            elif at not in forced and table.named and is_id(name):
+            elif at not in forced and table.named and _is_id(name, table.cells[at]):
                 learned = "an id"
             else:
                 learned = _learn(Column(table, at, _ADVICE), forced=at in forced)
@@ -226,6 +227,13 @@ def _reasons(left_out: dict[str, str]) -> str:
     return ", ".join(f"{name!r} ({why})" for name, why in left_out.items())
 
 
+def _is_id(name: str, cells: Array) -> bool:
+    """`is_id`, but a "NO" or an "Index" with fractions is a measurement."""
+    if fold(name) in ("no", "index"):
+        return not re.search(r"\d[.,]\d*[1-9]", " ".join(map(str, cells[:1000])))
+    return is_id(name)
+
+
 def _learn(column: Column, forced: bool) -> dict[str, Any] | str:
     """What to remember of a column, or the reason to leave it out."""
     kind, unit = column.kind()
@@ -237,7 +245,7 @@ def _learn(column: Column, forced: bool) -> dict[str, Any] | str:
         if not forced and len(column.distinct[0]) > 10 * MAX_CATEGORIES:
             return "free text"
         counts = column.categories()
-        if not declared and is_free_text(counts):
+        if not declared and _is_free_text(counts):
             return "free text"
         if not forced and len(counts) > MAX_CATEGORIES:
             return f"over {MAX_CATEGORIES:,} categories"
@@ -260,7 +268,7 @@ def _learn(column: Column, forced: bool) -> dict[str, Any] | str:
     }
 
 
-def is_free_text(counts: Counter[str]) -> bool:
+def _is_free_text(counts: Counter[str]) -> bool:
     """Whether values repeat too seldom to be categories. A few rows cannot show that."""
     if len(counts) == counts.total():
         return len(counts) > 5 or any(key.count(" ") > 3 for key in counts)

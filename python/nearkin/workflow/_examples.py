@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,14 +35,27 @@ def read_examples(
     """The labels' meaning, the training rows, and any test rows: ``test``, or a part of data."""
     table = _read(data, settings)
     label = _last_column(table, settings) if settings.label is None else settings.label
+    if table.unit == "file" and not any(table["label"]):
+        raise ValueError(
+            f"{table.source} has no labels. Name each file LABEL_..., or give each label a folder."
+        )
     labels = read_labels(table, label, settings.task)
-    how = "the last column; --label chooses another" if settings.label is None else "as given"
-    settings.log(f"Label: {labels.name!r} ({how})" if table.unit != "file" else "Label: 'label'")
+    guessed = settings.label is None and table.unit != "file"
+    settings.log(
+        f"Label: {labels.name!r}" + " (the last column; --label chooses another)" * guessed
+    )
     if labels.task == "classification":
         classes = sorted(set(labels.y.tolist()))
-        settings.log(f"Task: classification among {len(classes):,}: {listed(classes, 10)}")
+        if len(classes) == 1:
+            raise ValueError(
+                f"{table.source}: every label in {labels.name!r} is {classes[0]!r}, so there is "
+                "nothing to tell apart. Choose another column with --label."
+            )
+        settings.log(f"Task: classification, with {len(classes):,} classes: {listed(classes, 10)}")
     else:
         settings.log(f"Task: regression, from {labels.y.min():g} to {labels.y.max():g}")
+        if settings.label is None and settings.task is None:
+            _suggest_classes(table, settings)
     train, held_out = _labelled(table, labels, settings), None
     if (is_test := train.table.is_test) is not None:
         if is_test.all():
@@ -80,6 +94,14 @@ def _last_column(table: Table, settings: Settings) -> str:
     if is_id(name):
         raise ValueError(f"{table.source} ends with the id {name!r}. Name the label with --label.")
     return name
+
+
+def _suggest_classes(table: Table, settings: Settings) -> None:
+    """Many tables have their classes first, or right after an id."""
+    at = int(is_id(table.names[0]))
+    with contextlib.suppress(ValueError):
+        if read_labels(table, at + 1).task == "classification":
+            settings.log(f"Hint: {table.names[at]!r} looks like classes; for it, --label {at + 1}")
 
 
 def _labelled(table: Table, labels: Labels, settings: Settings) -> Examples:

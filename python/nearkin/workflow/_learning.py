@@ -147,14 +147,13 @@ def tune(data: Any, test: Any = None, *, folds: int = 5, seed: int = 0, **option
     for line in pipeline[0].fit(train.table).describe():
         settings.log(line)
     fewest = len(train.y) + len(train.y) // -check_count("folds", folds, least=2)
-    powers = [2, 1] if settings.metric == "minkowski" else [2]
-    grid = {
-        "knn__metric": [settings.metric],
+    grid: dict[str, list[Any]] = {
         "knn__n_neighbors": [settings.k] if settings.k else [k for k in _KS if k <= max(fewest, 1)],
         "knn__weights": [settings.weights] if settings.weights else ["uniform", "distance"],
-        "knn__p": powers if settings.p is None else [settings.p],
         "scale": [make() for name, make in SCALERS.items() if settings.scale in (None, name)],
     }
+    if settings.metric == "minkowski":
+        grid["knn__p"] = [2, 1] if settings.p is None else [settings.p]
     splitter = StratifiedKFold if labels.task == "classification" else KFold
     cv = splitter(folds, shuffle=True, random_state=seed)
     search = GridSearchCV(pipeline, grid, cv=cv, error_score="raise").fit(*train)
@@ -162,7 +161,7 @@ def tune(data: Any, test: Any = None, *, folds: int = 5, seed: int = 0, **option
     score = "accuracy" if labels.task == "classification" else "r2"
     summary = _summary(model, labels, train, held_out) | {"folds": folds}
     summary["candidates"] = [
-        settings_of(results["params"][at])
+        settings_of({"knn__metric": settings.metric} | results["params"][at])
         | {
             score: float(results["mean_test_score"][at]),
             "std": float(results["std_test_score"][at]),

@@ -132,7 +132,7 @@ class _Predictor:
         yield from matching_note(self.entry, table)
         used = set(self._positions(table))
         unused = [name for at, name in enumerate(table.names) if at not in used]
-        yield f"Left out: {listed(unused) or 'no columns'}"
+        yield f"Left out of the search: {listed(unused) or 'no columns'}"
 
     def _positions(self, table: Table) -> list[int]:
         if self.encoder:
