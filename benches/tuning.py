@@ -8,6 +8,7 @@ import importlib
 from typing import Any
 
 import numpy as np
+
 from harness import Report, best_time, in_process, parser, select, timed
 from workloads import load
 
@@ -53,14 +54,17 @@ def run_leave_one_out() -> tuple[float, float]:
 
     data = load("fashion")
     X, y = data["X"], data["y"]
-    search = nearkin.GridSearchCV(nearkin.KNeighborsClassifier(), EUCLIDEAN, cv=nearkin.LeaveOneOut())
+    search = nearkin.GridSearchCV(
+        nearkin.KNeighborsClassifier(), EUCLIDEAN, cv=nearkin.LeaveOneOut()
+    )
     plain = nearkin.NearestNeighbors(n_neighbors=31)
     return timed(lambda: search.fit(X, y))[0], timed(lambda: plain.fit(X).kneighbors(X))[0]
 
 
 def main() -> None:
-    report = Report("tuning")
-    for case in select([*GRIDS, "leave-one-out"], parser(__doc__).parse_args().names):
+    names = parser(__doc__).parse_args().names
+    report = Report("tuning", partial=bool(names))
+    for case in select([*GRIDS, "leave-one-out"], names):
         if case in GRIDS:
             ours, scores = in_process(run_grid, True, case)
             other, expected = in_process(run_grid, False, case)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from ._arrays import listed
+import numpy as np
+
+from ._arrays import is_instance, listed
 from ._base import Estimator, is_classifier, require
 
 if TYPE_CHECKING:
@@ -25,18 +29,30 @@ def fit_transform(step: Any, X: Any, y: Any, **params: Any) -> Any:
     return step.fit(X, y, **params).transform(X)
 
 
+def offered(name: str, function: Any, check: Callable[[Any], object]) -> Any:
+    """A method that ``hasattr`` finds only if ``check(self)`` raises no AttributeError."""
+    function.__name__ = name  # Pickle and scikit-learn's scorers find a method by its name.
+
+    def bind(self: Any) -> Any:
+        check(self)
+        return MethodType(function, self)
+
+    return property(bind, doc=function.__doc__)
+
+
 def _passed_on(name: str, predicts: bool = True) -> Any:
-    """A method that transforms X and calls the last step's. It exists only if that one does."""
+    def call(self: Pipeline, X: Any = None, *args: Any, **options: Any) -> Any:
+        """Transform X, and call the last step's method of this name."""
+        result = getattr(self[-1], name)(self._prepared(X, predicts), *args, **options)
+        if name == "explain" and is_instance(X, "pandas", "DataFrame"):
+            return replace(result, query_index=np.array(X.index))  # Transformers drop the index.
+        return result
 
-    def bind(self: Pipeline) -> Any:
-        method = getattr(self[-1], name)
+    return offered(name, call, lambda self: getattr(self[-1], name))
 
-        def call(X: Any = None, *args: Any, **options: Any) -> Any:
-            return method(self._prepared(X, predicts), *args, **options)
 
-        return call
-
-    return property(bind, doc=f"The last step's ``{name}``, on transformed rows.")
+def _if_all_transform(function: Any) -> Any:
+    return offered(function.__name__, function, lambda p: is_skipped(p[-1]) or p[-1].transform)
 
 
 class _NamedSteps(dict[str, Any]):
@@ -133,6 +149,7 @@ class Pipeline(Estimator):
 
     predict = _passed_on("predict")
     predict_proba = _passed_on("predict_proba")
+    decision_function = _passed_on("decision_function")
     score = _passed_on("score")
     explain = _passed_on("explain")
     kneighbors = _passed_on("kneighbors", predicts=False)
@@ -140,23 +157,16 @@ class Pipeline(Estimator):
     radius_neighbors = _passed_on("radius_neighbors", predicts=False)
     radius_neighbors_graph = _passed_on("radius_neighbors_graph", predicts=False)
 
-    def _needs_transformers(self) -> None:
-        if not (is_skipped(self[-1]) or hasattr(self[-1], "transform")):
-            raise AttributeError(f"The last step, {self[-1]!r}, does not transform.")
-
-    @property
-    def transform(self) -> Any:
+    @_if_all_transform
+    def transform(self, X: Any) -> Any:
         """Apply every step, if the last is a transformer too."""
-        self._needs_transformers()
-        if is_skipped(self[-1]):
-            return lambda X: self._prepared(X, predicts=False)
-        return lambda X: self[-1].transform(self._prepared(X, predicts=False))
+        X = self._prepared(X, predicts=False)
+        return X if is_skipped(self[-1]) else self[-1].transform(X)
 
-    @property
-    def fit_transform(self) -> Any:
+    @_if_all_transform
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit and apply every step, if the last is a transformer too."""
-        self._needs_transformers()
-        return lambda X, y=None, **params: self._fit(X, y, params, transform=True)
+        return self._fit(X, y, params, transform=True)
 
     def inverse_transform(self, X: Any) -> Any:
         """Undo the steps, last to first."""

@@ -1,7 +1,7 @@
 """Pictures of models and their scores, drawn with matplotlib (the ``plot`` extra).
 
 Each function draws on ``ax``, or on a new figure, and returns the Axes. Classes differ in marker
-as well as in colour, and the colours are Okabe and Ito's, which colour-blind readers tell apart.
+as well as in colour, and the colours, Okabe and Ito's and Tol's, suit colour-blind readers.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from .splitting import count_rows
 
 try:
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
     from matplotlib.colors import to_rgb
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
@@ -27,11 +28,15 @@ except ImportError as error:
 
 __all__ = ["confusion_matrix", "decision_regions", "neighbor_images", "neighbors", "score_by_k"]
 
-_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#666666")
+_COLORS = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"),
+    *("#D55E00", "#F0E442", "#666666", "#332288", "#882255"),
+)
 _MARKERS = "os^DvPX<>ph"  # Their number shares no factor with the colours', so pairs repeat late.
 _MOST_NAMED = 25  # Beyond this many classes, naming each would be too small to read.
-_MOST_CURVES = 6  # More curves would hide each other.
+_MOST_CURVES, _MOST_BANDS = 6, 2  # More would hide each other.
 _IMAGES_PER_LINE = 5
+_MARK_AREA = 36
 
 
 def neighbors(
@@ -59,7 +64,7 @@ def neighbors(
     """
     table = _dense(X)
     names = _names(X, feature_names, table.shape[1])
-    shown = [names.index(f) if isinstance(f, str) and f in names else f for f in features]
+    shown: Any = [names.index(f) if isinstance(f, str) and f in names else f for f in features]
     valid = len(shown) == 2 and all(at in range(len(names)) for at in shown)
     require(valid, "features", f"the positions or names of two of {listed(names)}", features)
     row, _, near, verdict = _ask(model, X, query)
@@ -68,11 +73,11 @@ def neighbors(
     ax = _axes(ax)
     for x, height in points[near]:
         ax.plot([across, x], [up, height], color="black", linewidth=0.8, zorder=1.5)
-    legend = _scatter(ax, model, points, y, [names[at] for at in shown])  # type: ignore[index]
-    ring = ax.scatter(*points[near].T, s=130, facecolors="none", edgecolors="black", zorder=3)
+    legend = _scatter(ax, model, points, y, [names[at] for at in shown])
+    ring = _rings(ax, points[near, 0], points[near, 1])
     star = ax.scatter(across, up, s=200, marker="*", color="black", edgecolors="white", zorder=4)
     _legend(ax, [*legend, (star, "query"), (ring, "neighbour")])
-    ax.set_title(_text(f"The {len(near)} nearest neighbours" + (verdict and f": {verdict}")))
+    ax.set_title(_text(_title(near) + (verdict and f": {verdict}")))
     return ax
 
 
@@ -114,7 +119,8 @@ def decision_regions(
         ax.imshow(image, **style)
     else:
         _scatter(ax, model, points, y, names)
-        ax.imshow(predicted.reshape(shape), cmap="viridis", norm=ax.collections[-1].norm, **style)
+        style["norm"] = ax.collections[-1].norm
+        ax.imshow(predicted.reshape(shape), cmap="viridis", **style)
     ax.set_title("Predicted class" if is_classifier(model) else "Predicted value")
     return ax
 
@@ -122,8 +128,8 @@ def decision_regions(
 def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a fitted `GridSearchCV`'s mean score against k, with its spread across the folds.
 
-    Each setting of the other parameters is a curve, and the best six are drawn. ``score``
-    chooses among several scores, by default the one that ``refit`` names.
+    Each setting of the other parameters is a curve, and the best six are drawn. Of more than two,
+    only the best has a band. ``score`` chooses among several scores, by default that of ``refit``.
     """
     require(hasattr(search, "cv_results_"), "search", "a fitted GridSearchCV", search)
     results = search.cv_results_
@@ -136,27 +142,31 @@ def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None)
         # The spread of single rows' scores would fill the picture.
         spread, band = spread / math.sqrt(search.n_splits_), "leave-one-out mean ± standard error"
 
+    # The legend leaves out what all cells have in common.
+    fixed = set.intersection(*(set(map(str, params.items())) for params in results["params"]))
     curves: dict[str, list[tuple[int, int]]] = {}
     for cell, params in enumerate(results["params"]):
-        short = [(name.rpartition("__")[2], value) for name, value in params.items()]
-        if np.isfinite(mean[cell]) and (k := dict(short).get("n_neighbors")):
-            rest = ", ".join(f"{name}={v}" for name, v in short if name != "n_neighbors")
-            curves.setdefault(rest, []).append((k, cell))
+        of_k = max((name for name in params if name.endswith("n_neighbors")), default=None)
+        if of_k and np.isfinite(mean[cell]):
+            rest = [item for item in params.items() if item[0] != of_k and str(item) not in fixed]
+            name = ", ".join(f"{name.rpartition('__')[2]}={value}" for name, value in rest)
+            curves.setdefault(name, []).append((params[of_k], cell))
     require(curves, "param_grid", "a grid with values of n_neighbors", search.param_grid)
-    ranked = sorted(curves, key=lambda name: -max(mean[cell] for _, cell in curves[name]))
+    ranked = sorted(curves, key=lambda name: min((-mean[cell], cell) for _, cell in curves[name]))
 
     ax = _axes(ax, height=4.8 + 0.2 * min(len(ranked), _MOST_CURVES))
-    legend = []
+    legend: list[tuple[Any, str]] = []
     for at, name in enumerate(ranked[:_MOST_CURVES]):
         ks, cells = np.array(sorted(curves[name])).T
         middle, half = mean[cells], spread[cells]
         style: dict[str, Any] = {"color": _COLORS[at], "zorder": 3 - at / _MOST_CURVES}
         every = math.ceil(len(ks) / 30)
         (line,) = ax.plot(ks, middle, marker=_MARKERS[at], markersize=5, markevery=every, **style)
-        ax.fill_between(ks, middle - half, middle + half, color=_COLORS[at], alpha=0.12, lw=0)
+        if at == 0 or len(ranked) <= _MOST_BANDS:
+            ax.fill_between(ks, middle - half, middle + half, color=_COLORS[at], alpha=0.15, lw=0)
         legend.append((line, name or "mean"))
     k, cell = max(curves[ranked[0]], key=lambda pair: mean[pair[1]])
-    ring = ax.scatter(k, mean[cell], s=170, facecolors="none", edgecolors="black", zorder=4)
+    ring = _rings(ax, k, mean[cell])
     legend.append((ring, f"best: {mean[cell]:.4g} at k={k}"))
     title = f"The best {_MOST_CURVES} of {len(ranked)}" if len(ranked) > _MOST_CURVES else None
     _legend(ax, legend, title=title, loc="upper center", bbox_to_anchor=(0.5, -0.14))
@@ -193,10 +203,11 @@ def confusion_matrix(
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     ax.set_xticks(ticks, names, **slant)  # type: ignore[arg-type]
     ax.set_yticks(ticks, names)
+    widest = 4 if normalize else len(str(int(counts.max())))
+    size = "medium" if len(counts) * widest < 36 else "x-small"
     for (row, column), count in np.ndenumerate(counts) if step == 1 else ():
         ink = "white" if count > 0.6 * counts.max() else "black" if count else "0.6"
         text = f"{count:.2f}" if normalize and count else str(int(count))
-        size = "medium" if len(counts) * len(text) < 36 else "x-small"
         ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=size)
     title = f"Accuracy {metrics.accuracy_score(y_true, y_pred):.3f}"
     ax.set(xlabel="predicted class", ylabel="true class", title=title)
@@ -244,7 +255,7 @@ def neighbor_images(
         ax.plot(*frame, color="0.6" if at else _COLORS[0], linewidth=0.8 if at else 2.5)
         ax.text(x + 0.5, top + height + 0.07, _text(caption), ha="center", va="top", size="small")
     ax.set(xlim=(-0.1, right), ylim=(bottom, -0.05))
-    ax.set_title(f"The {len(near)} nearest neighbours")
+    ax.set_title(_title(near))
     ax.set_axis_off()
     return ax
 
@@ -260,6 +271,10 @@ def _axes(ax: Axes | None, width: float = 6.4, height: float = 4.8) -> Axes:
 def _text(value: Any) -> str:
     """Text that matplotlib will not read as a formula."""
     return str(value).replace("$", r"\$")
+
+
+def _title(near: Array) -> str:
+    return f"The {len(near)} nearest neighbours" if len(near) > 1 else "The nearest neighbour"
 
 
 def _shown(target: Any) -> str:
@@ -296,6 +311,8 @@ def _ask(model: Any, X: Any, query: Any) -> tuple[Array, Array, Array, str]:
     row = row.reshape(1, width).astype(np.float64)
     query = query if is_sparse(query) else _like(X, row)
     distances, near = model.kneighbors(query)
+    if near.max() >= count_rows(X):
+        raise ValueError(f"X must be the rows that the model was fitted on, got {count_rows(X)}.")
     verdict = f"predicted {_shown(model.predict(query)[0])}" if hasattr(model, "predict") else ""
     return row[0], distances[0], near[0], verdict
 
@@ -307,10 +324,13 @@ def _scatter(
     count_rows(points, y)
     require(np.size(y) == len(points), "The shape of y", "one target a row", np.shape(y))
     ax.set(xlabel=_text(names[0]), ylabel=_text(names[1]))
-    size = float(np.clip(12_000 / len(points), 4, 36))  # Crowds get smaller marks.
+    size = float(np.clip(12_000 / len(points), 4, _MARK_AREA))  # Crowds get smaller marks.
     style: dict[str, Any] = {"s": size, "edgecolors": "0.15", "linewidths": size / 80, "zorder": 2}
     if hasattr(model, "predict") and not is_classifier(model):
-        marks = ax.scatter(*points.T, c=as_values(y).ravel(), cmap="viridis", **style)
+        style["edgecolors"] = "white"  # The regions under them have the same colours.
+        marks = ax.scatter(
+            points[:, 0], points[:, 1], c=as_values(y).ravel(), cmap="viridis", **style
+        )
         ax.figure.colorbar(marks, ax=ax, label="target")
         return []
     labels = as_labels(y).ravel()
@@ -322,6 +342,10 @@ def _scatter(
     return legend if len(legend) <= _MOST_NAMED else []
 
 
+def _rings(ax: Axes, across: Any, up: Any) -> PathCollection:
+    return ax.scatter(across, up, s=150, facecolors="none", edgecolors="black", zorder=3.5)
+
+
 def _legend(ax: Axes, entries: list[tuple[Any, str]], **place: Any) -> None:
     if entries:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
@@ -330,3 +354,5 @@ def _legend(ax: Axes, entries: list[tuple[Any, str]], **place: Any) -> None:
         legend = ax.legend(marks, ["?"] * len(marks), frameon=False, **(place or beside))
         for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
             text.set_text(_text(label))
+        for mark in legend.findobj(PathCollection):
+            mark.set_sizes(np.maximum(mark.get_sizes(), _MARK_AREA))

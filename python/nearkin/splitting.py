@@ -21,7 +21,7 @@ def count_rows(*tables: Any) -> int:
     counts = []
     for table in tables:
         if table is not None:
-            shape = getattr(table, "shape", ())
+            shape: Any = getattr(table, "shape", ())
             if not shape and isinstance(table, Sequence) and not isinstance(table, str):
                 shape = (len(table),)
             require(len(shape) > 0, "The data", "an array, list or data frame", table)

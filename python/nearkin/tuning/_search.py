@@ -11,6 +11,7 @@ import numpy as np
 
 from .._arrays import Array, listed
 from .._base import Estimator, is_classifier, require
+from ..pipeline import offered
 from ._cells import configured, expand
 from ._scoring import is_several, scorers
 from ._sheet import by_fold
@@ -25,13 +26,11 @@ def _of_best(name: str) -> Any:
 
 
 def _method_of_best(name: str) -> Any:
-    """It exists before ``fit`` too, if the estimator has it."""
+    def call(self: GridSearchCV, *args: Any, **options: Any) -> Any:
+        """Call the best model's method of this name."""
+        return getattr(self._best(), name)(*args, **options)
 
-    def bind(self: GridSearchCV) -> Any:
-        getattr(vars(self).get("best_estimator_", self.estimator), name)
-        return lambda *args, **options: getattr(self._best(), name)(*args, **options)
-
-    return property(bind, doc=f"The best model's ``{name}``.")
+    return offered(name, call, lambda s: getattr(vars(s).get("best_estimator_", s.estimator), name))
 
 
 class GridSearchCV(Estimator):
@@ -119,7 +118,8 @@ class GridSearchCV(Estimator):
         deciding = self._deciding_score()
         sheet = Trials(self, expand(self.param_grid), X, y, params).run()
         results = sheet.results()
-        learned = {"n_splits_": sheet.n_folds, "multimetric_": is_several(self.scoring)}
+        learned: dict[str, Any] = {"results": results, "n_splits_": sheet.n_folds}
+        learned["multimetric_"] = is_several(self.scoring)
         best: Any = None
         if callable(self.refit):
             best = self.refit(by_fold(results))
@@ -136,7 +136,7 @@ class GridSearchCV(Estimator):
             start, model = perf_counter(), configured(self.estimator, sheet.params[best])
             model.fit(X, y, **{name: value for name, value in params.items() if name != "groups"})
             learned |= {"best_estimator_": model, "refit_time_": perf_counter() - start}
-        return self._set_state(learned | {"results": results})
+        return self._set_state(learned)
 
     def _deciding_score(self) -> str | None:
         """The key of the score that picks the best model, if one does."""

@@ -21,7 +21,7 @@ import numpy as np
 from .._arrays import Array, is_instance, is_sparse
 from .._base import check_choice, clone, is_classifier, require
 from ..neighbors._fitting import check_jobs
-from ..pipeline import fit_transform
+from ..pipeline import Pipeline, fit_transform
 from ..splitting import KFold, LeaveOneOut, Split, StratifiedKFold, count_rows, take
 from ._cells import PLAIN_VOTE, Cell, configured, grouped, with_steps
 from ._scoring import Scorer, scorers
@@ -84,6 +84,8 @@ class Trials:
         estimator, n_jobs = settings.estimator, check_jobs(settings.n_jobs)
         able = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
         require(able and not isinstance(estimator, type), "estimator", "a model", estimator)
+        if isinstance(estimator, Pipeline):
+            estimator._check_steps()
         check_choice("return_train_score", settings.return_train_score, (True, False))
         self.X, self.y, self.fit_params = X, y, dict(fit_params)
         groups = self.fit_params.pop("groups", None)
@@ -177,7 +179,7 @@ class Trials:
     def _score_alone(self, cell: Cell, last: Any, fold: _Fold, part: str, key: str) -> None:
         def score() -> None:
             scorer, model, (X, y) = self.scorers[key], last, fold.parts[part]
-            if fold.fitted and not isinstance(scorer, Scorer):
+            if cell.model is not cell.last and not isinstance(scorer, Scorer):
                 model = with_steps(cell.model, iter([*fold.fitted, last]))
                 X = self._cut(fold.rows[part], fold.rows["train"], cell.pairwise)
             value = scorer(model, X, y)
