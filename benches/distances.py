@@ -175,7 +175,7 @@ def main() -> None:
                 "fit + query ratio": total,
                 "its MB": round(theirs["mb"], 1),
                 "our MB": round(ours["mb"], 1),
-                "exact": agree(ours["found"], theirs["found"]),
+                "right": agree(ours["found"], theirs["found"]),
                 "plan": ours["plan"],
             }
             report.add(row)

@@ -52,7 +52,7 @@ def measure(name: str, peer: Result | None) -> Row:
         "case": name,
         "accuracy": f"{accuracy:.4f}",
         "expected": expected,
-        "exact": bool(abs(accuracy - expected) <= TOLERANCE),
+        "right": bool(abs(accuracy - expected) <= TOLERANCE),
         "fit ms": fit * 1e3,
         "query ms": query * 1e3,
         "ratio": ratio,

@@ -21,6 +21,8 @@ Row = dict[str, Any]
 
 CORES = len(os.sched_getaffinity(0))
 RESULTS = Path(__file__).parent / "results"
+# The allocator and huge pages move a peak of memory by this much.
+NOISE_MB = 4
 # Idle OpenMP and BLAS threads spin for about this long, and would slow whoever runs next.
 SETTLE_SECONDS = 0.03
 
@@ -134,7 +136,7 @@ class Report:
         self._records.append({**row, "details": details})
 
     def save(self, summary: str = "", *, worst_first: Callable[[Row], float] | None = None) -> None:
-        """Write ``results/NAME.json`` and ``results/NAME.md``; fail if a row is not "exact"."""
+        """Write ``results/NAME.json`` and ``results/NAME.md``; fail on a wrong answer."""
         rows = sorted(self.rows, key=worst_first) if worst_first else self.rows
         footer = f"{summary} Measured on {machine()}.".lstrip()
         content = {"machine": machine(), "summary": summary, "rows": self._records}
@@ -144,7 +146,7 @@ class Report:
         if worst_first:
             print(f"\nThe worst:\n{markdown(rows[:10])}")
         print(f"\n{footer}")
-        if not all(row.get("exact", True) for row in rows):
+        if any(row.get(check) is False for row in rows for check in ("exact", "right")):
             raise SystemExit("some of nearkin's answers are wrong")
 
 

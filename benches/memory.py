@@ -10,11 +10,9 @@ import numpy as np
 
 import nearkin
 import workloads
-from harness import Report, Row, extra_memory, in_process, parser, select
+from harness import NOISE_MB, Report, Row, extra_memory, in_process, parser, select
 
 COPIES = 5
-# The allocator and huge pages move a peak by this much.
-NOISE_MB = 4
 
 
 def measure(name: str) -> Row:

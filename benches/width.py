@@ -2,29 +2,100 @@
 
 A ratio is scikit-learn's time over ours: a search needs 2, and the rest 1, less noise. The large
 input has ten times the usual rows, and growth is our time on it over our time on the usual size.
+"Same" is the share of our answer that equals scikit-learn's, where a call has one to compare.
 The command and Dask have their own benchmarks.
 """
 
 import re
 import warnings
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from harness import Report, Worker, best_time, extra_memory, parser, select, timed
+import numpy as np
+
+from harness import NOISE_MB, Report, Row, Worker, best_time, extra_memory, parser, select, timed
 from width_cases import CASES, Inputs, library
 
 NOISE = 0.1
 SMALL_ROWS = 500
 # Seconds of repeats for one measurement.
 BUDGET = 0.08
+COMPARED_VALUES = 5_000
+# Less than all, since scikit-learn breaks ties its own way.
+LEAST_SAME = 0.95
+# Leaving the caches makes time grow this much faster than the job.
+GROWTH_SLACK = 3
 
 
-def measure(package: str, name: str, n_rows: int, seed: int) -> tuple[float, float]:
-    """The seconds that a case takes, and its peak MB."""
+class Reading(NamedTuple):
+    seconds: float
+    mb: float
+    answer: list[np.ndarray]
+
+
+def measure(package: str, name: str, n_rows: int, seed: int) -> Reading:
     warnings.simplefilter("ignore", UserWarning)  # Empty radii and rare classes are intended.
     call = CASES[name].build(library(package), Inputs.of(n_rows, seed))
-    mb, (seconds, _) = extra_memory(lambda: timed(call))
+    mb, (seconds, result) = extra_memory(lambda: timed(call))
+    answer = [a.flat[:: 1 + a.size // COMPARED_VALUES] for a in arrays(result) if a.size]
+    del result
     # The first call may have imported modules or started workers.
-    return min(seconds, best_time(call, BUDGET)), mb
+    return Reading(min(seconds, best_time(call, BUDGET)), mb, answer)
+
+
+def arrays(result: Any) -> Iterator[np.ndarray]:
+    """The values in a call's result, in an order that both libraries share."""
+    if isinstance(result, tuple | list):
+        for part in result:
+            yield from arrays(part)
+    elif hasattr(result, "nnz"):
+        matrix = result.sorted_indices()
+        yield from (matrix.indices, matrix.data)
+    elif hasattr(result, "cv_results_"):
+        yield result.cv_results_["mean_test_score"]
+    elif hasattr(result, "scale_"):
+        yield result.scale_
+    elif isinstance(result, np.ndarray) and isinstance(result.flat[0], np.ndarray):
+        yield np.concatenate([np.sort(line) for line in result])
+    elif isinstance(result, np.ndarray | float | str):
+        yield np.atleast_1d(result)
+
+
+def share_same(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float | None:
+    """The least share of equal values among the arrays of two answers."""
+    if not theirs:
+        return None
+    if [a.shape for a in ours] != [a.shape for a in theirs]:
+        return 0.0
+    return min(
+        float(
+            np.mean(np.isclose(a, b, 1e-4, 1e-5, equal_nan=True) if b.dtype.kind == "f" else a == b)
+        )
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def describe(name: str, n_rows: int, ours: Reading, theirs: Reading, usual: Reading | None) -> Row:
+    """A line of the table. ``usual`` is our reading on a tenth of the rows."""
+    case, ratio = CASES[name], theirs.seconds / ours.seconds
+    same, limit = share_same(ours.answer, theirs.answer), GROWTH_SLACK * case.growth
+    return {
+        "case": name,
+        "rows": n_rows if case.usual_rows else None,
+        "scikit-learn ms": theirs.seconds * 1e3,
+        "our ms": ours.seconds * 1e3,
+        "ratio": ratio,
+        "needs": case.needs,
+        "meets": ratio >= (case.needs if case.needs > 1 else 1 - NOISE),
+        "same": same,
+        "right": None if same is None else same >= LEAST_SAME,
+        "its MB": round(theirs.mb, 1),
+        "our MB": round(ours.mb, 1),
+        "time growth": usual and ours.seconds / usual.seconds,
+        "grows with its job": usual
+        and ours.seconds <= limit * usual.seconds
+        and ours.mb <= limit * (usual.mb + NOISE_MB),
+    }
 
 
 def untimed_names() -> list[str]:
@@ -52,25 +123,12 @@ def main() -> None:
             for size in [args.size] if args.size else sizes:
                 if not (n_rows := sizes[size]):
                     continue
-                theirs, their_mb = their_process.call(measure, "sklearn", name, n_rows, args.seed)
-                ours, our_mb = our_process.call(measure, "nearkin", name, n_rows, args.seed)
-                row: dict[str, Any] = {
-                    "case": name,
-                    "rows": n_rows if case.usual_rows else None,
-                    "scikit-learn ms": theirs * 1e3,
-                    "our ms": ours * 1e3,
-                    "ratio": theirs / ours,
-                    "needs": case.needs,
-                    "meets": theirs / ours >= (case.needs if case.needs > 1 else 1 - NOISE),
-                    "its MB": round(their_mb, 1),
-                    "our MB": round(our_mb, 1),
-                    "time growth": None,
-                    "our MB, usual size": None,
-                }
+                theirs = their_process.call(measure, "sklearn", name, n_rows, args.seed)
+                ours = our_process.call(measure, "nearkin", name, n_rows, args.seed)
+                usual = None
                 if size == "large":
-                    usual, mb = our_process.call(measure, "nearkin", name, n_rows // 10, args.seed)
-                    row.update({"time growth": ours / usual, "our MB, usual size": round(mb, 1)})
-                report.add(row)
+                    usual = our_process.call(measure, "nearkin", name, n_rows // 10, args.seed)
+                report.add(describe(name, n_rows, ours, theirs, usual))
     summary = f"{sum(not row['meets'] for row in report.rows)} of {len(report.rows)} fall short."
     if missing := untimed_names():
         summary += f" Not timed: {', '.join(missing)}."

@@ -5,6 +5,7 @@ A case's function does its set-up and returns the call to time.
 
 import importlib
 import io
+import os
 import pickle
 import subprocess
 import sys
@@ -32,11 +33,15 @@ RADIUS = 3.0
 
 @dataclass(frozen=True)
 class Case:
-    """``needs`` is the least ratio. Without ``usual_rows``, the case has only one size."""
+    """``needs`` is the least ratio. Without ``usual_rows``, the case has only one size.
+
+    ``growth`` is the factor by which the job grows with ten times the rows.
+    """
 
     build: Build
     usual_rows: int
     needs: int
+    growth: int = 10
 
 
 class Inputs:
@@ -135,9 +140,9 @@ def _fit_and_ask(
 ) -> Build:
     def build(lib: Any, d: Inputs) -> Call:
         X, y, Q = rows(d.X), labels(d), rows(d.Q[:queries])
-        model = getattr(lib, kind)(n_jobs=d.n_jobs, **params).fit(X, y)
+        model = getattr(lib, kind)(n_jobs=None if queries else d.n_jobs, **params).fit(X, y)
         ask = partial(getattr(model, method), Q, *[d.yq] * (method == "score"))
-        return (lambda: (model.fit(X, y), ask())) if refit else ask
+        return (lambda: (model.fit(X, y), ask())[1]) if refit else ask
 
     return build
 
@@ -158,14 +163,15 @@ def _precomputed(lib: Any, d: Inputs) -> Call:
 
 
 def _appends(lib: Any, d: Inputs) -> Call:
-    def run() -> None:
+    def run() -> np.ndarray:
         model = lib.KNeighborsClassifier().fit(d.X[:-100], d.y[:-100])
         for stop in range(len(d.X) - 90, len(d.X) + 1, 10):
             if hasattr(model, "partial_fit"):
                 model.partial_fit(d.X[stop - 10 : stop], d.y[stop - 10 : stop])
             else:
                 model.fit(d.X[:stop], d.y[:stop])
-            model.predict(d.Q[:10])
+            predicted = model.predict(d.Q[:10])
+        return predicted
 
     return run
 
@@ -173,8 +179,8 @@ def _appends(lib: Any, d: Inputs) -> Call:
 def _explain(lib: Any, d: Inputs) -> Call:
     model = _fitted(lib, d)
     if hasattr(model, "explain"):
-        return partial(model.explain, d.Q)
-    return partial(model.kneighbors, d.Q)  # The search is all that scikit-learn offers.
+        return lambda: model.explain(d.Q).distance
+    return lambda: model.kneighbors(d.Q)[0]  # The search is all that scikit-learn offers.
 
 
 def _scaler(kind: str, method: str, rows: Callable[[np.ndarray], Any] = _same) -> Build:
@@ -186,7 +192,7 @@ def _scaler(kind: str, method: str, rows: Callable[[np.ndarray], Any] = _same) -
 
 
 def _splitter(kind: str, **params: Any) -> Build:
-    return lambda lib, d: lambda: deque(getattr(lib, kind)(**params).split(d.X, d.y), 0)
+    return lambda lib, d: lambda: deque(getattr(lib, kind)(**params).split(d.X, d.y), 1).pop()
 
 
 def _score(name: str, labels: Callable[[np.ndarray], Any] = _same, **options: Any) -> Build:
@@ -210,8 +216,11 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 def _file(method: str) -> Build:
     def build(lib: Any, d: Inputs) -> Call:
-        path = Path(_folder().name, "model")
-        save = partial(lib.save, _fitted(lib, d), path)
+        model, path = _fitted(lib, d), Path(_folder().name, "model")
+
+        def save() -> None:
+            lib.save(model, path)
+
         save()
         return save if method == "save" else partial(lib.load, path)
 
@@ -221,7 +230,9 @@ def _file(method: str) -> Build:
 def _import(lib: Any, d: Inputs) -> Call:
     module = "nearkin" if lib.__name__ == "nearkin" else "sklearn.neighbors"
     code = f"from {module} import KNeighborsClassifier"
-    return partial(subprocess.run, [sys.executable, "-c", code], check=True)
+    # Bytecode must be kept, as it is for an installed package.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return partial(subprocess.run, [sys.executable, "-c", code], check=True, env=env)
 
 
 def _rendered(draw: Callable[..., object]) -> Call:
@@ -337,7 +348,9 @@ _CHEAP: dict[str, Build] = {
     "train_test_split stratified": lambda lib, d: partial(
         lib.train_test_split, d.X, d.y, stratify=d.y, random_state=0
     ),
-    "train_test_split pandas": lambda lib, d: partial(lib.train_test_split, d.table, d.y),
+    "train_test_split pandas": lambda lib, d: partial(
+        lib.train_test_split, d.table, d.y, random_state=0
+    ),
     "KFold": _splitter("KFold", **_SHUFFLE),
     "StratifiedKFold": _splitter("StratifiedKFold", **_SHUFFLE),
     **{name: _score(name) for name in _WHOLE},
@@ -358,14 +371,14 @@ _ONE_SIZE: dict[str, Build] = {
 }
 
 CASES = {
-    name: Case(build, usual_rows, needs)
-    for builds, usual_rows, needs in [
+    name: Case(build, *terms)
+    for builds, *terms in [
         (_SEARCHES, SEARCH, 2),
-        (_ALL_PAIRS, ALL_PAIRS, 2),
-        ({"NearestNeighbors fitted, precomputed": _precomputed}, 500, 2),
+        (_ALL_PAIRS, ALL_PAIRS, 2, 100),
+        ({"NearestNeighbors fitted, precomputed": _precomputed}, 500, 2, 100),
         (_KEEPING | _TEXT_SCORES, SEARCH, 1),
         (_CHEAP, CHEAP, 1),
-        ({"LeaveOneOut": _splitter("LeaveOneOut")}, ALL_PAIRS, 1),
+        ({"LeaveOneOut": _splitter("LeaveOneOut")}, ALL_PAIRS, 1, 100),
         (_ONE_SIZE, 0, 1),
     ]
     for name, build in builds.items()
