@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -14,4 +15,6 @@ def main(args: Sequence[str] | None = None) -> None:
     from ._commands import nearkin
     from ._terminal import run
 
+    if args is None:  # As a process of its own: exit in order, which removes any half-written file.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(run(nearkin, args))

@@ -30,7 +30,11 @@ IMAGE_FORMATS = {
 
 _BLOCK_PIXELS = 4_000_000  # More takes more memory, fewer takes more steps.
 _PARTS = {"train": "train|val", "test": "test"}
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, struct.error, UnicodeError)
+_ZIP_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, struct.error),
+    *(EOFError, OSError, RuntimeError, UnicodeError, OverflowError),
+)
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile unpacks others without a bound.
 
 Opener = Callable[[str], IO[bytes]]
 
@@ -112,6 +116,8 @@ def _files(path: Path) -> Iterator[tuple[list[str], Opener]]:
         try:
             with zipfile.ZipFile(path) as archive:
                 members = {i.filename.replace("\\", "/"): i for i in archive.infolist()}
+                if any(member.compress_type not in _ZIP_METHODS for member in members.values()):
+                    raise zipfile.BadZipFile("its compression is not Deflate; unpack it first")
                 yield [n for n in members if n[-1:] != "/"], lambda n: archive.open(members[n])
         except _ZIP_DAMAGE as error:
             raise ValueError(f"{path} is not a readable zip file: {error}.") from None

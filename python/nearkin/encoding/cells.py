@@ -125,8 +125,10 @@ def plain_numbers(cells: list[Any], decimal_mark: str | None) -> Array | None:
 def as_number(value: Any) -> Readings:
     """The readings of a number, with any separators of thousands and any unit beside it."""
     if is_real(value):
-        number = float(value) if value != value or abs(value) < 2**1023 * 2 - 2**970 else math.inf
-        return Readings(number, number)
+        try:
+            return Readings(float(value), float(value))
+        except OverflowError:
+            return Readings(math.inf, math.inf)
     text = text_of(value).translate(_TO_ASCII)
     if text.lower().lstrip("+-") in ("inf", "infinity"):
         return Readings(math.inf, math.inf)

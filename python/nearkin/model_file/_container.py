@@ -101,7 +101,8 @@ def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
         np.lib.format.read_magic(member)
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
         size = math.prod(shape) * dtype.itemsize
-        if fortran or dtype.kind not in "biufUSMm" or size != entry.file_size - member.tell():
+        plain = dtype.kind in "biufUSMm" and dtype.itemsize and not fortran
+        if not plain or size != entry.file_size - member.tell():
             raise ValueError(f"{entry.filename} is not the array that its header describes")
         array = np.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8).data

@@ -22,6 +22,7 @@ _ESTIMATORS = (
     *("MinMaxScaler", "StandardScaler", "TableEncoder"),
 )
 _SPLITTERS = ("KFold", "StratifiedKFold", "LeaveOneOut")
+_LONGEST_RANGE = 1 << 20  # A few bytes must not stand for a list that fills the memory.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, repr, float),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
@@ -53,7 +54,7 @@ class Writer:
         if kind in (list, tuple):
             items = [self.encode(item, where) for item in value]
             return items if kind is list else {"tuple": items}
-        if kind is range:
+        if kind is range and len(value) <= _LONGEST_RANGE:
             return {"range": [value.start, value.stop, value.step]}
         if isinstance(value, Mapping):
             if all(type(key) is str for key in value):
@@ -141,7 +142,7 @@ class Reader:
             if body["output"] is not None:
                 model.set_output(transform=body["output"])
             return model if body["state"] is None else model._set_state(self._fields(body["state"]))
-        return self._compound(tag, list(self.decode(body)))
+        return self._compound(tag, self.decode(body) if isinstance(body, list) else [])
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: self.decode(value) for name, value in fields.items()}
@@ -152,7 +153,7 @@ class Reader:
                 return tuple(parts)
             case "mapping", _:
                 return dict(parts)
-            case "range", [start, stop, step]:
+            case "range", [start, stop, step] if len(range(start, stop, step)) <= _LONGEST_RANGE:
                 return range(start, stop, step)
             case "scalar", [str(dtype), data] if _is_portable(np.dtype(dtype)):
                 return np.frombuffer(bytes.fromhex(data), dtype)[0]

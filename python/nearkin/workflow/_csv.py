@@ -45,6 +45,8 @@ def header(names: Sequence[str]) -> str:
 
 def lines(columns: Sequence[Array]) -> str:
     """A line for each row."""
-    texts = list(map(cells, columns))
-    rows = texts[0] if len(texts) == 1 else map(",".join, zip(*texts, strict=True))
-    return "\n".join(rows) + "\n"
+    stride = 2 * len(columns)
+    parts = ([","] * (stride - 1) + ["\n"]) * len(columns[0])  # One join is faster than one a row.
+    for at, column in enumerate(columns):
+        parts[2 * at :: stride] = cells(column)
+    return "".join(parts)
