@@ -148,7 +148,7 @@ impl Dense {
 }
 
 /// Offers ascending rows that are all at the distance of a blank row.
-fn offer_blanks(rows: impl Iterator<Item = u32>, found: &mut Collector) {
+pub fn offer_blanks(rows: impl Iterator<Item = u32>, found: &mut Collector) {
     for row in rows {
         if found.excludes(Scale::BLANK_KEY, row) {
             break;

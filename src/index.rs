@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::bits::Bits;
 use crate::dense::Dense;
 use crate::distance::Distance;
 use crate::engine::Engine;
@@ -13,6 +14,7 @@ use crate::error::{Result, require};
 use crate::matrix::Survey;
 use crate::pool::Job;
 use crate::simd::Isa;
+use crate::sparse::Sparse;
 use crate::table::{Rows, Table};
 
 /// Row numbers fit in 32 bits, with room for padding and marks.
@@ -53,6 +55,7 @@ pub struct Index {
     pub(crate) isa: Isa,
     options: Options,
     features: usize,
+    sparse: bool,
 }
 
 impl Index {
@@ -69,7 +72,8 @@ impl Index {
             "X needs at least 1 row and 1 feature, got {count} by {features}"
         );
         distance.check_features(features)?;
-        Self { parts: Vec::new(), distance, survey: Survey::default(), isa, options, features }
+        let (survey, sparse) = (Survey::default(), matches!(rows, Table::Sparse(_)));
+        Self { parts: Vec::new(), distance, survey, isa, options, features, sparse }
             .appended(rows, job)
     }
 
@@ -100,16 +104,14 @@ impl Index {
     }
 
     fn engine(&self, rows: &Table, job: &Job) -> Result<Arc<dyn Engine>> {
-        match rows {
-            Table::Dense(matrix) => Ok(Arc::new(Dense::new(
-                matrix,
-                self.survey,
-                &self.distance,
-                self.options,
-                self.isa,
-                job,
-            )?)),
-        }
+        let Self { survey, isa, options, ref distance, .. } = *self;
+        Ok(match rows {
+            Table::Sparse(csr) => Arc::new(Sparse::new(csr, distance, isa, job)?),
+            Table::Dense(matrix) => match Bits::new(matrix, survey, distance, isa, job)? {
+                Some(bits) => Arc::new(bits),
+                None => Arc::new(Dense::new(matrix, survey, distance, options, isa, job)?),
+            },
+        })
     }
 
     /// Refuses rows or queries that do not suit this index.
@@ -120,6 +122,7 @@ impl Index {
             "X has {features} features, but the training rows have {}",
             self.features
         );
+        if self.sparse { rows.sparse().map(drop) } else { rows.dense().map(drop) }?;
         rows.check(&self.distance, self.isa, job)
     }
 

@@ -1,6 +1,7 @@
 //! Exact k-nearest-neighbour search. docs/code.md is the map, and docs/search.md has the proofs.
 
 mod batch;
+mod bits;
 mod buffer;
 mod collect;
 mod dense;
@@ -20,6 +21,7 @@ mod search;
 mod select;
 mod simd;
 mod smallest;
+mod sparse;
 mod table;
 mod tree;
 mod vote;
@@ -32,5 +34,6 @@ pub use pool::{Job, set_thread_limit, thread_count};
 pub use search::{Search, Within};
 pub use simd::Isa;
 pub use smallest::Lines;
+pub use sparse::Csr;
 pub use table::{Rows, Table};
 pub use vote::{Ballot, Kind, Layout, Rules, Targets, Voters};

@@ -222,10 +222,8 @@ impl<'a> Search<'a> {
         for neighbor in
             neighbors.iter().take_while(|neighbor| neighbor.key < *self.sound_keys.start())
         {
-            let (features, row) = (self.index.shape().1, neighbor.row as usize);
-            let (mut a, mut b) = (filled(features, 0.0)?, filled(features, 0.0)?);
-            queries.read(id, &mut a);
-            self.index.rows(row..row + 1, self.job)?.view().read(0, &mut b);
+            let row = neighbor.row as usize;
+            let [a, b] = queries.beside(id, &self.index.rows(row..row + 1, self.job)?.view(), 0)?;
             require!(
                 self.index.distance.coincide(&a, &b)?,
                 "query {query} and training row {row} differ by so little that their distance underflows float64, \

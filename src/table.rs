@@ -1,26 +1,31 @@
 //! Rows of either kind, dense or sparse, as an index takes them and gives them back.
 
+use crate::buffer::{filled, reserve};
 use crate::distance::Distance;
-use crate::error::{Result, require};
-use crate::matrix::{Matrix, Store, Survey};
+use crate::error::{Error, Result, require};
+use crate::matrix::{Matrix, Store, Survey, TASK_VALUES};
 use crate::pool::Job;
 use crate::simd::Isa;
+use crate::sparse::{Csr, CsrStore};
 
 /// Borrowed rows.
 #[derive(Clone, Copy)]
 pub enum Table<'a> {
     Dense(Matrix<'a>),
+    Sparse(Csr<'a>),
 }
 
 /// Owned rows.
 pub enum Rows {
     Dense(Store),
+    Sparse(CsrStore),
 }
 
 impl<'a> Table<'a> {
     pub fn shape(&self) -> (usize, usize) {
         match self {
             Self::Dense(matrix) => matrix.shape(),
+            Self::Sparse(csr) => csr.shape(),
         }
     }
 
@@ -28,19 +33,48 @@ impl<'a> Table<'a> {
     pub fn view(&self) -> Table<'_> {
         match self {
             Self::Dense(matrix) => Table::Dense(matrix.view()),
+            Self::Sparse(csr) => Table::Sparse(*csr),
         }
     }
 
     pub fn dense(&self) -> Result<&Matrix<'a>> {
         match self {
             Self::Dense(matrix) => Ok(matrix),
+            Self::Sparse(_) => {
+                Err(Error::Invalid("X is sparse, but the training rows are dense".into()))
+            }
         }
     }
 
-    /// Writes a row out in full.
-    pub fn read(&self, row: usize, out: &mut [f64]) {
+    pub fn sparse(&self) -> Result<&Csr<'a>> {
         match self {
-            Self::Dense(matrix) => matrix.read(row, out),
+            Self::Sparse(csr) => Ok(csr),
+            Self::Dense(_) => {
+                Err(Error::Invalid("X is dense, but the training rows are sparse".into()))
+            }
+        }
+    }
+
+    /// One of these rows beside one of `other`, less the columns that neither stores.
+    pub fn beside(&self, row: usize, other: &Table, other_row: usize) -> Result<[Vec<f64>; 2]> {
+        match self {
+            Self::Dense(matrix) => {
+                let (mut a, mut b) = (filled(self.shape().1, 0.0)?, filled(self.shape().1, 0.0)?);
+                matrix.read(row, &mut a);
+                other.dense()?.read(other_row, &mut b);
+                Ok([a, b])
+            }
+            Self::Sparse(csr) => {
+                let (own, other) = (csr.row(row), other.sparse()?.row(other_row));
+                let mut pair = [Vec::new(), Vec::new()];
+                pair.iter_mut()
+                    .try_for_each(|side| reserve(side, own.values.len() + other.values.len()))?;
+                own.merge(other, |a, b| {
+                    pair[0].push(a);
+                    pair[1].push(b);
+                });
+                Ok(pair)
+            }
         }
     }
 
@@ -50,7 +84,7 @@ impl<'a> Table<'a> {
             Self::Dense(matrix) => {
                 let survey = matrix.survey(isa, job)?;
                 if !survey.tame() || (survey.has_nan() && !distance.takes_nan()) {
-                    let mut values = crate::buffer::filled(matrix.shape().1, 0.0)?;
+                    let mut values = filled(matrix.shape().1, 0.0)?;
                     for row in 0..matrix.shape().0 {
                         matrix.read(row, &mut values);
                         for (column, &value) in values.iter().enumerate() {
@@ -62,6 +96,24 @@ impl<'a> Table<'a> {
                     }
                 }
                 Ok(survey)
+            }
+            Self::Sparse(csr) => {
+                let (mut all, mut unchecked) = (Survey::default(), 0);
+                for row in 0..csr.shape().0 {
+                    let cells = csr.check_row(row)?;
+                    let survey = Survey::of(cells.values);
+                    if !survey.tame() || survey.has_nan() {
+                        for (&column, &value) in cells.columns.iter().zip(cells.values) {
+                            check_value(value, row, column as usize, distance)?;
+                        }
+                    }
+                    (all, unchecked) = (all.and(survey), unchecked + 1 + cells.values.len());
+                    if unchecked > TASK_VALUES {
+                        unchecked = 0;
+                        job.check()?;
+                    }
+                }
+                Ok(all)
             }
         }
     }
@@ -86,6 +138,11 @@ fn check_value(value: f64, row: usize, column: usize, distance: &Distance) -> Re
 impl Rows {
     /// The rows of all `parts`, which are of one kind and width, in order.
     pub fn join(parts: &[Table], survey: Survey, isa: Isa, job: &Job) -> Result<Self> {
+        if let [Table::Sparse(first), ..] = parts {
+            let parts = parts.iter().map(Table::sparse).collect::<Result<Vec<_>>>()?;
+            let rows = parts.iter().flat_map(|csr| (0..csr.shape().0).map(|row| csr.row(row)));
+            return CsrStore::copy(rows, first.shape().1).map(Self::Sparse);
+        }
         let parts = parts.iter().map(|part| part.dense().copied()).collect::<Result<Vec<_>>>()?;
         Ok(Self::Dense(Store::copy(&parts, survey, isa, job)?))
     }
@@ -93,6 +150,7 @@ impl Rows {
     pub fn view(&self) -> Table<'_> {
         match self {
             Self::Dense(store) => Table::Dense(store.view()),
+            Self::Sparse(store) => Table::Sparse(store.view()),
         }
     }
 }

@@ -3,10 +3,12 @@
 //! A distance is an [`Embedding`] of each row, then a [`Family`] that adds one term per feature from
 //! left to right into a *key*, then a root. Neighbours are ranked by key.
 
+mod binary;
 mod embedding;
 mod power;
 mod ratio;
 
+pub use binary::Binary;
 pub use embedding::{Embedding, Scale};
 pub use power::{Abs, Max, Real, Square, Whole};
 pub use ratio::{BrayCurtis, Canberra, Hamming, NanEuclidean};
@@ -64,6 +66,8 @@ pub enum Formula {
     BrayCurtis,
     Hamming,
     NanEuclidean,
+    /// A ratio of counts of bits. It has no [`Family`], as its rows are packed.
+    Binary(Binary),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,6 +127,7 @@ macro_rules! with_family {
             Formula::BrayCurtis => { let $family = BrayCurtis; $work }
             Formula::Hamming => { let $family = Hamming::new(weights); $work }
             Formula::NanEuclidean => { let $family = NanEuclidean; $work }
+            Formula::Binary(_) => unreachable!("binary distances have an engine of their own"),
         }
     }};
 }
@@ -168,9 +173,12 @@ impl Distance {
             ("hamming", _) => (Embedding::None, Formula::Hamming, Root::None),
             ("nan_euclidean", _) => (Embedding::None, Formula::NanEuclidean, Root::Power(2.0)),
             _ => {
-                return Err(Error::Invalid(format!(
-                    "unknown distance {name:?}, or its parameters are missing"
-                )));
+                let binary = Binary::named(name).ok_or_else(|| {
+                    Error::Invalid(format!(
+                        "unknown distance {name:?}, or its parameters are missing"
+                    ))
+                })?;
+                (Embedding::None, Formula::Binary(binary), Root::None)
             }
         };
         Ok(Self { embedding, formula, weights, root })

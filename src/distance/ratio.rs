@@ -5,7 +5,7 @@ use super::{Family, Sums};
 
 /// A ratio in which 0 / 0 counts as 0.
 #[inline(always)]
-fn ratio(above: f64, below: f64) -> f64 {
+pub(super) fn ratio(above: f64, below: f64) -> f64 {
     above / if below > 0.0 { below } else { 1.0 }
 }
 

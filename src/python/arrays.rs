@@ -2,13 +2,16 @@
 
 use numpy::ndarray::{Dimension, IntoDimension};
 use numpy::prelude::*;
-use numpy::{Element, PyArray, PyArray2, PyReadonlyArray, PyReadonlyArray2, PyReadwriteArray};
+use numpy::{
+    Element, PyArray, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
+    PyReadwriteArray,
+};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::matrix::each_type;
-use crate::{Matrix, Rows, Table};
+use crate::{Csr, Matrix, Rows, Table};
 
 pub type Array<'py> = Bound<'py, PyAny>;
 
@@ -18,6 +21,9 @@ pub enum Input<'py> {
     F32(PyReadonlyArray2<'py, f32>),
     U8(PyReadonlyArray2<'py, u8>),
     I64(PyReadonlyArray2<'py, i64>),
+    Csr(
+        (PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, i32>, PyReadonlyArray1<'py, i64>, usize),
+    ),
 }
 
 impl<'py> FromPyObject<'_, 'py> for Input<'py> {
@@ -31,9 +37,11 @@ impl<'py> FromPyObject<'_, 'py> for Input<'py> {
             .or_else(|| borrow(&rows).map(Self::F32))
             .or_else(|| borrow(&rows).map(Self::U8))
             .or_else(|| borrow(&rows).map(Self::I64))
+            .or_else(|| rows.extract().ok().map(Self::Csr))
             .ok_or_else(|| {
                 PyTypeError::new_err(
-                    "rows must be an aligned 2-D array of float64, float32, int64 or uint8",
+                    "rows must be an aligned 2-D array of float64, float32, int64 or uint8; or \
+                     sparse: float64 values, int32 columns, int64 offsets and the number of features",
                 )
             })
     }
@@ -46,6 +54,12 @@ impl Input<'_> {
             Self::F32(array) => Matrix::F32(array.as_array()),
             Self::U8(array) => Matrix::U8(array.as_array()),
             Self::I64(array) => Matrix::I64(array.as_array()),
+            Self::Csr((values, columns, offsets, features)) => {
+                let (values, columns) =
+                    (c_ordered(values, "values")?, c_ordered(columns, "columns")?);
+                let csr = Csr::new(values, columns, c_ordered(offsets, "offsets")?, *features)?;
+                return Ok(Table::Sparse(csr));
+            }
         }))
     }
 }
@@ -108,6 +122,12 @@ pub fn from_rows<'py>(py: Python<'py>, rows: &Rows) -> PyResult<Bound<'py, PyAny
     match rows {
         Rows::Dense(store) => {
             each_type!(&store.values, values => copied(py, [store.rows, store.features], values))
+        }
+        Rows::Sparse(store) => {
+            let values = copied(py, store.values.len(), &store.values)?;
+            let columns = copied(py, store.columns.len(), &store.columns)?;
+            let offsets = copied(py, store.offsets.len(), &store.offsets)?;
+            Ok((values, columns, offsets, store.features).into_pyobject(py)?.into_any())
         }
     }
 }
