@@ -131,8 +131,9 @@ def test_a_function_gets_sparse_rows():
     assert_allclose(found, NearestNeighbors(n_neighbors=2, p=1).fit(REAL[:6]).kneighbors())
 
 
-def test_a_distance_metric_object():
-    model = NearestNeighbors(metric=DistanceMetric.get_metric("manhattan"))
+@pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
+def test_a_distance_metric_object(algorithm):
+    model = NearestNeighbors(metric=DistanceMetric.get_metric("manhattan"), algorithm=algorithm)
     check(model, REAL, cdist(REAL[80:], REAL[:80], "cityblock"))
 
 

@@ -247,6 +247,28 @@ def test_pickling(params, table):
     assert_array_equal(restored.kneighbors(), model.kneighbors())
 
 
+@pytest.mark.parametrize(
+    "holder",
+    [
+        NearestNeighbors(p=1).fit(X),
+        neighbors.KDTree(X, metric="l1"),
+        neighbors.BallTree(X, metric="l1"),
+    ],
+)
+def test_fit_takes_the_rows_of_a_tree_or_estimator_with_the_same_metric(holder):
+    expected = NearestNeighbors(p=1).fit(X).kneighbors(QUERIES)
+    assert_array_equal(NearestNeighbors(p=1).fit(holder).kneighbors(QUERIES), expected)
+    with pytest.raises(ValueError, match="does not measure by 'euclidean'"):
+        NearestNeighbors().fit(holder)
+
+
+def test_a_mapping_of_class_weights_may_be_edited_in_place():
+    model = KNeighborsClassifier(3, class_weight={"b": 1}).fit([[0], [1], [2]], list("aab"))
+    assert model.predict(np.zeros((1, 1))).tolist() == ["a"]
+    model.class_weight["b"] = 3
+    assert model.predict(np.zeros((1, 1))).tolist() == ["b"]
+
+
 def test_the_plan_is_shown():
     assert not hasattr(NearestNeighbors(), "plan_")
     assert NearestNeighbors(algorithm="kd_tree", leaf_size=8).fit(X).plan_.startswith("kd_tree")

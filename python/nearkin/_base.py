@@ -62,6 +62,8 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
     """Require a whole number of at least ``least``."""
+    if type(value) is int and value >= least:
+        return value
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     require(whole and value >= least, name, f"an integer of at least {least}", value)
     return int(value)

@@ -105,7 +105,7 @@ def encode(labels: Array) -> tuple[Array, Array]:
             if labels.dtype.kind != "f" or (slots == labels).all():
                 slots -= int(low)
                 seen = np.bincount(slots) > 0
-                places = np.cumsum(seen, dtype=np.int32) - np.int32(1)
-                return (np.flatnonzero(seen) + int(low)).astype(labels.dtype), places.take(slots)
+                places = seen.cumsum(dtype=np.int32) - np.int32(1)
+                return (seen.nonzero()[0] + int(low)).astype(labels.dtype), places.take(slots)
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels).astype(np.int32)

@@ -37,7 +37,7 @@ def check_jobs(n_jobs: Any) -> int | None:
 
 def check_k(k: Any, n_rows: int, leave_one_out: bool = False) -> int:
     """Require a number of neighbours that the training rows can supply."""
-    k = k if type(k) is int and k > 0 else check_count("n_neighbors", k)
+    k = check_count("n_neighbors", k)
     if k > n_rows - leave_one_out:
         raise ValueError(
             f"Expected n_neighbors {'<' if leave_one_out else '<='} n_samples_fit, "
@@ -95,9 +95,11 @@ class NeighborsBase(Estimator):
 
     def _fit(self, X: Any, y: Any, append: bool = False, classes: Any = None) -> Self:
         (metric, layout), n_jobs = self._settings(), check_jobs(self.n_jobs)
+        if isinstance(X, NeighborsBase) or hasattr(type(X), "query_radius"):
+            X = _rows_inside(X, metric, layout)
         with exclusive(self):
             old = self._model if append else None
-            table = self._admit(old.columns.read(X, type(self).__name__) if old else as_table(X))
+            table = self._queries(old, X) if old else self._admit(as_table(X))
             targets = self._read_targets(y, table.shape[0])
             row_index = frame_index(X, y if targets else None)
             if targets and append:
@@ -151,11 +153,15 @@ class NeighborsBase(Estimator):
             )
         return table.tocsr()
 
+    def _queries(self, model: Model, X: Any) -> Any:
+        """X as a checked table with the model's columns."""
+        return self._admit(model.columns.read(X, type(self).__name__))
+
     def _answer(
         self, model: Model, X: Any, progress: Progress, work: Callable[[Any, Report], T]
     ) -> T:
         """Run ``work(queries, report)`` on what the user passed as X and ``progress``."""
-        queries = None if X is None else self._admit(model.columns.read(X, type(self).__name__))
+        queries = None if X is None else self._queries(model, X)
         try:
             if progress is None:
                 return work(queries, None)
@@ -174,6 +180,24 @@ class NeighborsBase(Estimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
+
+
+def _rows_inside(holder: Any, metric: Metric, layout: Layout) -> Any:
+    """The rows of a fitted estimator, or of a scikit-learn tree, that measures by this metric."""
+    if isinstance(holder, NeighborsBase):
+        searcher = holder._fitted().searcher
+        rows, agrees = searcher.rows(), metric.same_as(searcher.metric)
+    else:
+        # A tree does not tell its metric, so compare the distances from one row to all.
+        rows = np.asarray(holder.data)
+        ours = build_searcher(rows, metric, layout, 1).nearest(rows[:1], len(rows), 1, None)
+        agrees = np.allclose(ours.distances, holder.query(rows[:1], len(rows))[0], 1e-9, 0)
+    if not agrees:
+        raise ValueError(
+            f"The {type(holder).__name__} passed as X does not measure by {metric.name!r}. "
+            "Set the same metric here, or pass the rows."
+        )
+    return rows
 
 
 def count_queries(model: Model, queries: Any) -> int:

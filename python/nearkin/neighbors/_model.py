@@ -39,7 +39,8 @@ def build_searcher(
     algorithm, wants_tree = layout.algorithm, layout.algorithm.endswith("tree")
     if not isinstance(metric.name, str):
         # A ball tree takes any metric, and a scan gives its answer without trusting the function.
-        require(algorithm != "kd_tree", "algorithm", "'auto' or 'brute' for a function", algorithm)
+        suits = algorithm != "kd_tree" or not callable(metric.name)
+        require(suits, "algorithm", "'auto' or 'brute' for a function", algorithm)
         return Custom(table, metric)
     if metric.name == "precomputed":
         require(not wants_tree, "algorithm", "'auto' or 'brute' with 'precomputed'", algorithm)

@@ -107,7 +107,8 @@ class Targets:
             )
         columns = list(labels.T) if labels.ndim == 2 else [labels]
         classes, codes = zip(*map(encode, columns), strict=True)
-        return cls(np.stack(codes, axis=1), list(classes), len(columns) > 1)
+        values = np.stack(codes, axis=1) if len(codes) > 1 else codes[0].reshape(-1, 1)
+        return cls(values, list(classes), len(codes) > 1)
 
     def holding(self, values: Array) -> Targets:
         """Other rows of targets, under these classes and counts."""

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from .._arrays import Array, for_core, listed
+from .._arrays import CORE_DTYPES, Array, for_core, is_sparse, listed
 from .._base import check_choice, require
 from .._progress import Progress, Report
 from ._explanation import Explanation
@@ -241,7 +241,7 @@ def present(targets: Targets, kind: str, counted: Array) -> Any:
 
 # The parameters that a prediction reads, besides those that were fixed in ``fit``.
 _live_params = attrgetter("n_neighbors", "weights", "class_weight", "tie_break", "n_jobs")
-_NO_SHORTCUT = (None,) * 5
+_NO_SHORTCUT = (None,) * 6
 
 
 class KPredictor(KSearch, Predictor):
@@ -252,15 +252,20 @@ class KPredictor(KSearch, Predictor):
 
     def _vote(self, X: Any, kind: str, progress: Progress) -> Any:
         # A server asks for one row at a time, and the checks cost more than that search. So their
-        # outcome is kept for later plain arrays, for as long as the parameters stay the same.
+        # outcome is kept for later dense queries, for as long as the parameters stay the same.
         model: Any = self._model
-        if type(X) is np.ndarray and progress is None and model is not None:
-            params, shape, k, ballot, n_jobs = model.targets.shortcuts.get(kind, _NO_SHORTCUT)
-            plain = X.shape[1:] == shape and len(X) and X.dtype.kind in "fiub"
-            if plain and params == _live_params(self):
-                counted = model.searcher.index.predict(for_core(X), k, ballot, n_jobs=n_jobs)
-                return present(model.targets, kind, counted)
-        return super()._vote(X, kind, progress)
+        if model is None or progress is not None:
+            return super()._vote(X, kind, progress)
+        targets = model.targets
+        params, shape, index, k, ballot, n_jobs = targets.shortcuts.get(kind, _NO_SHORTCUT)
+        if params != _live_params(self):
+            return super()._vote(X, kind, None)
+        plain = type(X) is np.ndarray and X.shape[1:] == shape and X.dtype in CORE_DTYPES
+        if not (plain and len(X) and X.flags.aligned):
+            if X is None or is_sparse(X):
+                return super()._vote(X, kind, None)
+            X = for_core(self._queries(model, X))
+        return present(targets, kind, index.predict(X, k, ballot, n_jobs=n_jobs))
 
     def _tally(self, model: Model, targets: Any, kind: str, queries: Any, report: Report) -> Array:
         searcher, params = model.searcher, _live_params(self)
@@ -268,12 +273,12 @@ class KPredictor(KSearch, Predictor):
             return super()._tally(model, targets, kind, queries, report)
         k = check_k(self.n_neighbors, searcher.n_rows, queries is None)
         ballot, n_jobs = self._ballot(targets, kind), check_jobs(self.n_jobs)
-        if kind not in targets.shortcuts or targets.shortcuts[kind][0] != params:
-            factors = targets.factors(self.class_weight)
-            all_vote = searcher.metric.name != "nan_euclidean" and (factors is None or all(factors))
-            if all_vote and not searcher.sparse and model.columns.names is None:
-                shape = (model.columns.width,)
-                targets.shortcuts[kind] = deepcopy(params), shape, k, ballot, n_jobs
+        factors = targets.factors(self.class_weight)
+        all_vote = searcher.metric.name != "nan_euclidean" and (factors is None or factors.all())
+        if all_vote and not searcher.sparse:
+            shape = None if model.columns.names else (model.columns.width,)
+            kept = params if factors is None else deepcopy(params)  # A mapping can be edited.
+            targets.shortcuts[kind] = kept, shape, searcher.index, k, ballot, n_jobs
         rows = searcher.prepared(queries)
         return searcher.index.predict(rows, k, ballot, n_jobs=n_jobs, progress=report)
 
