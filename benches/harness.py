@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -74,6 +75,16 @@ class Worker(ProcessPoolExecutor):
         result = self.submit(function, *args).result()
         time.sleep(SETTLE_SECONDS)
         return result
+
+    def __exit__(self, *error: Any) -> None:
+        self.submit(_stop_joblib)
+        self.shutdown()
+
+
+def _stop_joblib() -> None:
+    """Its idle processes would keep their parent from ending for five minutes."""
+    if loky := sys.modules.get("joblib.externals.loky"):
+        loky.get_reusable_executor(reuse=True).shutdown()
 
 
 def in_process(function: Callable[..., T], *args: Any) -> T:
