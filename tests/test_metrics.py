@@ -1,10 +1,11 @@
 import warnings
 
-import nearkin
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics as theirs
+
+import nearkin
 
 RATIOS = ["precision_score", "recall_score", "f1_score"]
 
@@ -129,3 +130,18 @@ def test_report_keeps_control_characters_off_the_terminal():
 def test_bad_input_is_named(name, true, pred, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(nearkin, name)(true, pred, **options)
+
+
+@pytest.mark.parametrize("name", ["mean_absolute_error", "mean_squared_error", "r2_score"])
+def test_long_float32_targets_are_scored_in_float64(name):
+    true, pred = np.random.default_rng(0).random((2, 40_000, 3), np.float32) + np.float32(1000)
+    options = {"sample_weight": np.arange(40_000), "multioutput": "raw_values"}
+    expected = getattr(theirs, name)(true.astype(float), pred.astype(float), **options)
+    np.testing.assert_allclose(getattr(nearkin, name)(true, pred, **options), expected, rtol=1e-10)
+    pred[7, 1] = np.nan
+    with pytest.raises(ValueError, match="y_pred must be finite, got NaN at row 7, column 1"):
+        getattr(nearkin, name)(true, pred)
+
+
+def test_a_constant_target_has_no_variance():
+    assert nearkin.r2_score([0.1] * 3, [0.2] * 3) == 0

@@ -74,6 +74,14 @@ def test_score_by_k(ax, cv, shrink):
     assert ax.get_ylabel() == "accuracy"
 
 
+def test_among_equal_scores_the_ring_is_on_the_searchs_choice(ax):
+    grid = {"n_neighbors": [2, 1], "p": [2, 1], "weights": ["distance"]}
+    search = GridSearchCV(KNeighborsClassifier(), grid, cv=3).fit(X, LABELS)
+    plot.score_by_k(search, ax=ax)
+    assert search.best_params_["n_neighbors"] == 2
+    assert texts(ax.get_legend().get_texts()) == ["p=2", "p=1", "best: 1 at k=2"]
+
+
 def test_confusion_matrix(ax):
     assert plot.confusion_matrix(LABELS, LABELS[[0, 0, 3, 3, 3, 3]], ax=ax) is ax
     assert_array_equal(ax.images[0].get_array(), [[2, 1], [0, 3]])

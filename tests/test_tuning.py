@@ -298,6 +298,8 @@ def test_n_jobs_reaches_the_searches_and_not_the_best_model():
     search = GridSearchCV(KNeighborsClassifier(), KS, scoring=lambda m, X, y: m.n_jobs, n_jobs=1)
     assert search.fit(TIED, CODES).best_score_ == 1
     assert search.best_estimator_.n_jobs is None
+    with pytest.warns(UserWarning, match="this estimator has none"):
+        cross_val_score(Ridge(), TIED, VALUES, n_jobs=2)
 
 
 @BOTH_KINDS_OF_FOLD
@@ -383,6 +385,11 @@ def test_a_bad_value_is_named_by_its_place_in_the_whole_data(cv):
     X[40, 2] = np.nan
     with pytest.raises(ValueError, match="row 40, column 2"):
         GridSearchCV(KNeighborsClassifier(), KS, cv=cv).fit(X, CODES)
+
+
+def test_no_rows():
+    with pytest.raises(ValueError, match="at least 2 to cross-validate, got 0"):
+        cross_val_score(KNeighborsClassifier(), TIED[:0], [])
 
 
 def test_the_best_model_answers_until_the_next_fit():

@@ -16,6 +16,8 @@ from ._labels import as_labels, as_values, encode, kind_of
 
 _AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
 _RATIOS = ("precision", "recall", "f1-score")
+# Errors worked out at once: few enough to stay in the cache, enough to hide NumPy's cost per call.
+_BLOCK_CELLS = 1 << 15
 
 
 def as_columns(y: Array) -> Array:
@@ -40,25 +42,37 @@ def _read(y_true: Any, y_pred: Any, sample_weight: Any, reader: Any) -> tuple[Ar
     return true, pred, weights
 
 
-def _mean_of_rows(values: Array, weights: Array | None) -> Array:
-    # NumPy adds pairwise only along a contiguous axis, whatever else is stacked.
-    lines = np.ascontiguousarray(np.swapaxes(values, -1, -2))
-    return lines.mean(-1) if weights is None else (lines * weights).sum(-1) / weights.sum()
+def _as_floats(y: Any, name: str) -> Array:
+    """`as_values`, without a float64 copy of a float32 array."""
+    narrow = type(y) is np.ndarray and y.dtype == np.float32 and y.ndim in (1, 2) and y.size
+    return y if narrow and np.isfinite(y).all() else as_values(y, name)
 
 
 def stacked_accuracy(true: Array, pred: Array, weights: Array | None = None) -> Array:
     """The share of rows whose outputs are all right."""
-    return _mean_of_rows((true == pred).all(-1, keepdims=True), weights)[..., 0]
+    return np.average((true == pred).all(-1), -1, weights)
 
 
-def stacked_error(true: Array, pred: Array, power: int, weights: Array | None = None) -> Array:
-    """Each output's mean absolute error (``power`` 1) or mean squared error (2)."""
-    return _mean_of_rows(np.abs(true - pred) if power == 1 else np.square(true - pred), weights)
+def stacked_error(true: Array, pred: Array, term: np.ufunc, weights: Array | None = None) -> Array:
+    """Each output's mean of ``term(true - pred)``, in float64."""
+    true, pred = (y.swapaxes(-1, -2) for y in np.broadcast_arrays(true, pred))
+    outputs, n_rows = true.shape[-2:]
+    step = max(_BLOCK_CELLS // outputs, 1)
+    total: Any = 0
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        # NumPy adds pairwise along a contiguous axis, whatever else is stacked.
+        lines = np.subtract(true[..., rows], pred[..., rows], dtype=np.float64, order="C")
+        term(lines, out=lines)
+        total = total + (lines if weights is None else lines * weights[rows]).sum(-1)
+    return total / (n_rows if weights is None else weights.sum())
 
 
 def stacked_variance(true: Array, weights: Array | None = None) -> Array:
-    """Each output's variance."""
-    return stacked_error(true, _mean_of_rows(true, weights)[..., None, :], 2, weights)
+    """Each output's variance. Measuring from the first row makes a constant's exactly 0."""
+    first = true[..., :1, :]
+    mean = first + stacked_error(true, first, np.positive, weights)[..., None, :]
+    return stacked_error(true, mean, np.square, weights)
 
 
 def stacked_r2(error: Array, variance: Array, force_finite: bool = True) -> Array:
@@ -346,16 +360,16 @@ def mean_absolute_error(
 
     ``multioutput`` is "uniform_average", "raw_values" for an array, or a weight for each output.
     """
-    true, pred, weights = _read(y_true, y_pred, sample_weight, as_values)
-    return _over_outputs(stacked_error(true, pred, 1, weights), multioutput)
+    true, pred, weights = _read(y_true, y_pred, sample_weight, _as_floats)
+    return _over_outputs(stacked_error(true, pred, np.abs, weights), multioutput)
 
 
 def mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
     """The mean square of the errors. The parameters are those of `mean_absolute_error`."""
-    true, pred, weights = _read(y_true, y_pred, sample_weight, as_values)
-    return _over_outputs(stacked_error(true, pred, 2, weights), multioutput)
+    true, pred, weights = _read(y_true, y_pred, sample_weight, _as_floats)
+    return _over_outputs(stacked_error(true, pred, np.square, weights), multioutput)
 
 
 def r2_score(
@@ -376,10 +390,10 @@ def r2_score(
     >>> r2_score([1, 2, 3], [1, 2, 4])
     0.5
     """
-    true, pred, weights = _read(y_true, y_pred, sample_weight, as_values)
+    true, pred, weights = _read(y_true, y_pred, sample_weight, _as_floats)
     if len(true) < 2:
         warn("R² is undefined for a single row.")
         return np.nan
     variance = stacked_variance(true, weights)
-    scores = stacked_r2(stacked_error(true, pred, 2, weights), variance, force_finite)
+    scores = stacked_r2(stacked_error(true, pred, np.square, weights), variance, force_finite)
     return _over_outputs(scores, multioutput, variance)

@@ -150,12 +150,18 @@ class Pipeline(Estimator):
     predict = _passed_on("predict")
     predict_proba = _passed_on("predict_proba")
     decision_function = _passed_on("decision_function")
-    score = _passed_on("score")
     explain = _passed_on("explain")
     kneighbors = _passed_on("kneighbors", predicts=False)
     kneighbors_graph = _passed_on("kneighbors_graph", predicts=False)
     radius_neighbors = _passed_on("radius_neighbors", predicts=False)
     radius_neighbors_graph = _passed_on("radius_neighbors_graph", predicts=False)
+
+    def _score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The last step's score, on transformed rows."""
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self[-1].score(self._prepared(X, predicts=True), y, **weighted)
+
+    score = offered("score", _score, lambda self: self[-1].score)
 
     @_if_all_transform
     def transform(self, X: Any) -> Any:
@@ -260,6 +266,7 @@ class Pipeline(Estimator):
         if inner:
             tags.input_tags = inner[0].input_tags
             tags.input_tags.sparse = all(step.input_tags.sparse for step in inner)
+            tags.input_tags.allow_nan = all(step.input_tags.allow_nan for step in inner)
             tags.target_tags = inner[-1].target_tags
             tags.classifier_tags = inner[-1].classifier_tags
         return tags

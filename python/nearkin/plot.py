@@ -165,7 +165,7 @@ def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None)
         if at == 0 or len(ranked) <= _MOST_BANDS:
             ax.fill_between(ks, middle - half, middle + half, color=_COLORS[at], alpha=0.15, lw=0)
         legend.append((line, name or "mean"))
-    k, cell = max(curves[ranked[0]], key=lambda pair: mean[pair[1]])
+    k, cell = max(curves[ranked[0]], key=lambda pair: mean[pair[1]])  # The first of equals.
     ring = _rings(ax, k, mean[cell])
     legend.append((ring, f"best: {mean[cell]:.4g} at k={k}"))
     title = f"The best {_MOST_CURVES} of {len(ranked)}" if len(ranked) > _MOST_CURVES else None

@@ -161,11 +161,10 @@ def _apportion(counts: Array, seats: int, rng: Any) -> Array:
     return shares
 
 
-def _splits(fold_of_row: Array, n_folds: int, groups: Any) -> Iterator[Split]:
+def _count_ungrouped(X: Any, y: Any, groups: Any) -> int:
     if groups is not None:
         warn("This splitter does not keep groups together. scikit-learn's GroupKFold does.")
-    tests = (fold_of_row == fold for fold in range(n_folds))
-    return ((np.flatnonzero(~test), np.flatnonzero(test)) for test in tests)
+    return count_rows(X, y, groups)
 
 
 class KFold:
@@ -190,9 +189,11 @@ class KFold:
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """The training and test row numbers of each fold."""
-        n_rows = count_rows(X, y, groups)
+        n_rows = _count_ungrouped(X, y, groups)
         require(self.n_splits <= n_rows, "n_splits", f"at most the {n_rows} rows", self.n_splits)
-        return _splits(self._fold_of_row(n_rows, y), self.n_splits, groups)
+        folds = self._fold_of_row(n_rows, y)
+        tests = (folds == fold for fold in range(self.n_splits))
+        return (((~test).nonzero()[0], test.nonzero()[0]) for test in tests)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of folds."""
@@ -201,7 +202,8 @@ class KFold:
     def _deal(self, first: int, n_rows: int) -> Array:
         """The folds, sorted, that get a row when rows are dealt in turn from fold ``first``."""
         extra = (np.arange(self.n_splits) - first) % self.n_splits < n_rows % self.n_splits
-        return np.arange(self.n_splits).repeat(n_rows // self.n_splits + extra)
+        folds = np.arange(self.n_splits, dtype=np.min_scalar_type(self.n_splits))
+        return folds.repeat(n_rows // self.n_splits + extra)
 
     def _fold_of_row(self, n_rows: int, y: Any) -> Array:
         folds = self._deal(0, n_rows)
@@ -243,9 +245,10 @@ class LeaveOneOut:
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """The training and test row numbers of each fold."""
-        n_rows = count_rows(X, y, groups)
+        n_rows = _count_ungrouped(X, y, groups)
         require(n_rows > 1, "The number of rows", "at least 2 to leave one out", n_rows)
-        return _splits(np.arange(n_rows), n_rows, groups)
+        rows = np.arange(n_rows)
+        return ((np.concatenate([rows[:at], rows[at + 1 :]]), rows[[at]]) for at in range(n_rows))
 
     def get_n_splits(self, X: Any, y: Any = None, groups: Any = None) -> int:
         """The number of rows."""

@@ -101,9 +101,9 @@ class Cell:
     def __init__(self, number: int, model: Any, n_jobs: int | None, whole: bool) -> None:
         """A ``whole`` model is not taken apart."""
         steps = _steps(model)
-        for step in steps:
-            if n_jobs is not None and isinstance(step, NeighborsBase):
-                step.n_jobs = n_jobs
+        self.searches = [step for step in steps if isinstance(step, NeighborsBase)]
+        for step in self.searches if n_jobs is not None else ():
+            step.n_jobs = n_jobs
         self.number, self.model, self.pairwise = number, model, _is_pairwise(steps[0])
         self.steps = [model] if whole else steps
         self.last = last = self.steps[-1]

@@ -48,7 +48,7 @@ def _binary_area(marks: Array, proba: Array) -> Array:
 
 def _log_likelihood(marks: Array, proba: Array) -> Array:
     tiny = np.finfo(np.float64).eps
-    return np.log(np.clip((proba * marks).sum(-1), tiny, 1 - tiny)).mean(-1)
+    return np.log(np.clip(proba.sum(-1, where=marks), tiny, 1 - tiny)).mean(-1)
 
 
 _RATIOS = {
@@ -70,12 +70,12 @@ _ON_PROBA: dict[str, Any] = {
     "roc_auc_ovr": partial(_one_by_one, _area_under_roc),
     "neg_log_loss": _log_likelihood,
 }
-# The power of the errors, and the root of their mean.
-_ON_VALUES = {
-    "r2": (2, 1),
-    "neg_mean_absolute_error": (1, 1),
-    "neg_mean_squared_error": (2, 1),
-    "neg_root_mean_squared_error": (2, 2),
+# What is averaged over the errors.
+_ON_VALUES: dict[str, np.ufunc] = {
+    "r2": np.square,
+    "neg_mean_absolute_error": np.abs,
+    "neg_mean_squared_error": np.square,
+    "neg_root_mean_squared_error": np.square,
 }
 
 
@@ -113,10 +113,10 @@ class Scorer:
             if pred.dtype.kind == "f" and (pred != np.floor(pred)).any():
                 raise ValueError(f"{self.name!r} scores classes, but the model predicts numbers.")
             return _ON_LABELS[self.name](true, pred)
-        power, root = _ON_VALUES[str(self.name)]
-        error = metrics.stacked_error(true, pred.astype(np.float64, copy=False), power)
+        term = _ON_VALUES[str(self.name)]
+        error = metrics.stacked_error(true, pred.astype(np.float64, copy=False), term)
         if self.name != "r2":
-            return -(np.sqrt(error) if root == 2 else error).mean(-1)
+            return -(np.sqrt(error) if "root" in str(self.name) else error).mean(-1)
         if self.variance is not None:
             return metrics.stacked_r2(error, self.variance).mean(-1)
         require(true.shape[-2] > 1, "The number of test rows", "at least 2 for R²", 1)

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, is_instance, is_sparse
+from .._arrays import Array, as_table, is_instance, is_sparse, warn
 from .._base import check_choice, clone, is_classifier, require
-from ..neighbors._fitting import check_jobs
+from ..neighbors._fitting import NeighborsBase, check_jobs
 from ..pipeline import Pipeline, fit_transform
 from ..splitting import KFold, LeaveOneOut, Split, StratifiedKFold, count_rows, take
 from ._cells import PLAIN_VOTE, Cell, configured, grouped, with_steps
@@ -52,10 +52,12 @@ def leaves_one_out(cv: Any) -> bool:
 def _splits(cv: Any, estimator: Any, X: Any, y: Any, groups: Any) -> tuple[Iterable[Split], int]:
     """Each fold's training and test rows, and the number of folds."""
     n_rows = count_rows(X, y, groups)
+    require(n_rows > 1, "The number of rows", "at least 2 to cross-validate", n_rows)
     if leaves_one_out(cv):
         return LeaveOneOut().split(X, y, groups), n_rows
     if cv is None or isinstance(cv, numbers.Integral):
-        stratify = is_classifier(estimator) and y is not None and np.shape(y[:1])[1:] in ((), (1,))
+        one_output = y is not None and np.shape(take(y, np.arange(1)))[1:] in ((), (1,))
+        stratify = one_output and is_classifier(estimator)
         cv = (StratifiedKFold if stratify else KFold)(5 if cv is None else int(cv))
     valid = not isinstance(cv, str | type) and (hasattr(cv, "split") or isinstance(cv, Iterable))
     require(valid, "cv", "a number of folds, a splitter or a list of (train, test) rows", cv)
@@ -101,6 +103,10 @@ class Trials:
             make = partial(Cell, number, model, n_jobs, whole=bool(self.fit_params))
             cells.append(self.sheet.attempt([number], FIT, make))
         self.cells = sorted(filter(None, cells), key=lambda cell: cell.k)
+        if n_jobs not in (None, 1) and self.cells and not any(cell.searches for cell in self.cells):
+            warn("n_jobs sets the threads of nearkin's searches, and this estimator has none.")
+        if isinstance(X, list) and all(isinstance(c.steps[0], NeighborsBase) for c in self.cells):
+            self.X = as_table(X)  # Once, and not in every fit.
         self.status = Status(settings.verbose, max(len(self.cells), 1), n_folds)
 
     def run(self) -> Sheet:
@@ -166,7 +172,8 @@ class Trials:
         def fit() -> Any:
             model, params = clone(cell.last), dict(self.fit_params)
             for name, value in params.items():
-                if np.shape(value)[:1] == (count_rows(self.X),):
+                shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+                if shape[:1] == (count_rows(self.X),):
                     params[name] = take(value, fold.rows["train"])
             model.fit(fold.X, fold.y, **params)
             return model

@@ -38,8 +38,8 @@ class Poll:
             scorer = Scorer("accuracy" if classifies else "r2")
         require(classifies or not scorer.needs_proba, "scoring", "one for regression", scorer.name)
         kind = "proba" if scorer.needs_proba else voter._kind
-        # Accuracy needs only class numbers, which compare faster than text.
-        by_number = classifies and scorer.name == "accuracy"
+        # These scores need only class numbers, which compare faster than text.
+        by_number = classifies and (scorer.name == "accuracy" or scorer.needs_proba)
         if scorer not in self._truths:
             true = scorer.read(self.y)
             self._truths[scorer] = _class_numbers(true, targets) if by_number else true
@@ -51,7 +51,7 @@ class Poll:
             if kind == "label" and not by_number:
                 pred = targets.decode(pred.reshape(-1, width)).reshape(pred.shape)
             pair = (true[:, None], pred[:, :, None]) if self.queries is None else (true, pred)
-            scores.append(scorer.stacked(*pair, getattr(self.model, "classes_", None)))
+            scores.append(scorer.stacked(*pair, np.arange(width)))
         return np.concatenate(scores)
 
     def _counts(self, voter: Any, kind: str, ks: list[int]) -> Array:
