@@ -156,13 +156,6 @@ def test_class_weights_multiply_votes():
     assert_allclose(model.predict_proba([[2.25]]), [[0.5, 0.5]])
 
 
-def test_class_weights_within_a_radius():
-    model = RadiusNeighborsClassifier(2, class_weight={"b": 6})
-    assert_allclose(
-        model.fit(column(0, 1, 2, 9), list("aabb")).predict_proba([[0]]), [[0.25, 0.75]]
-    )
-
-
 def test_class_weights_for_several_outputs():
     model = KNeighborsClassifier(3, class_weight=[{1: 4}, {}])
     model.fit(column(0, 1, 2), [[0, 5], [0, 5], [1, 7]])

@@ -121,7 +121,7 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
         How far a voter may be, the boundary included.
     outlier_label : label, list with one for each output, or "most_frequent", optional
         The prediction for a query on which no neighbour votes. By default, it is an error.
-    weights, class_weight, tie_break
+    weights, tie_break
         As in `KNeighborsClassifier`. A ``weights`` function gets an array for each query.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         As in `NearestNeighbors`.
@@ -152,7 +152,6 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
         outlier_label: Any = None,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
         tie_break: str = "smallest",
     ) -> None:
         self.radius = radius
@@ -164,7 +163,6 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
         self.outlier_label = outlier_label
         self.metric_params = metric_params
         self.n_jobs = n_jobs
-        self.class_weight = class_weight
         self.tie_break = tie_break
 
     def _attributes(self, model: Model) -> dict[str, Any]:
