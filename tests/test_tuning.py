@@ -154,6 +154,12 @@ def test_precomputed_distances_are_cut_both_ways(cv):
     assert_array_equal(fold_scores(search), fold_scores(plain))
 
 
+def test_folds_large_enough_for_an_index():
+    X, y = nearkin.datasets.load_digits(return_X_y=True)
+    grid = {"n_neighbors": [1, 2, 10], "weights": ["uniform", "distance"], "p": [1, 2]}
+    check_against_separate_fits(KNeighborsClassifier(), grid, X // 4, y, SHUFFLED)
+
+
 def test_other_estimators_and_subclasses_are_fitted_as_they_are():
     class Contrary(KNeighborsClassifier):
         def predict(self, X):

@@ -18,6 +18,8 @@ _AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
 _RATIOS = ("precision", "recall", "f1-score")
 # Errors worked out at once: few enough to stay in the cache, enough to hide NumPy's cost per call.
 _BLOCK_CELLS = 1 << 15
+# More than the relative error of a mean of a billion numbers.
+_MEAN_ROUNDING = 1e-6
 
 
 def as_columns(y: Array) -> Array:
@@ -69,10 +71,13 @@ def stacked_error(true: Array, pred: Array, term: np.ufunc, weights: Array | Non
 
 
 def stacked_variance(true: Array, weights: Array | None = None) -> Array:
-    """Each output's variance. Measuring from the first row makes a constant's exactly 0."""
-    first = true[..., :1, :]
-    mean = first + stacked_error(true, first, np.positive, weights)[..., None, :]
-    return stacked_error(true, mean, np.square, weights)
+    """The variance of each output of (rows, outputs). That of a constant is exactly 0."""
+    each = np.ones(len(true)) if weights is None else weights
+    mean = np.einsum("i,ij->j", each, true) / each.sum()
+    variance = stacked_error(true, mean, np.square, weights)
+    if (doubtful := np.sqrt(variance) <= _MEAN_ROUNDING * abs(mean)).any():
+        variance[doubtful] *= (true[:, doubtful] != true[0, doubtful]).any(axis=0)
+    return variance
 
 
 def stacked_r2(error: Array, variance: Array, force_finite: bool = True) -> Array:
@@ -140,14 +145,15 @@ def confusion_matrix(
     check_choice("normalize", normalize, ("true", "pred", "all", None))
     true, pred, weights = _read(y_true, y_pred, sample_weight, as_labels)
     labels, true, pred = _number(true, pred, labels)
-    side = len(labels) + 1
-    if true.min() == len(labels):
+    side = len(labels)
+    if true.min() == side:
         raise ValueError(f"At least one of labels must occur in y_true, got {listed(labels)}.")
-    cells = np.bincount(true.astype(np.int64) * side + pred, weights, side * side)
-    counts = cells.reshape(side, side)[:-1, :-1]
+    # Rows with a label that is not wanted go to one more cell, which is dropped.
+    cells = np.where(np.maximum(true, pred) < side, true.astype(np.int64) * side + pred, side**2)
+    counts = np.bincount(cells, weights, side**2)[: side**2].reshape(side, side)
     if normalize is None:
         whole = weights is None or np.asarray(sample_weight).dtype.kind in "iub"
-        return counts.astype(np.int64 if whole else np.float64)
+        return counts.astype(np.int64 if whole else np.float64, copy=False)
     sums = counts.sum({"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
     return counts / np.where(sums == 0, 1, sums)
 
