@@ -132,7 +132,7 @@ def test_tune_scores_as_separate_fits_do_and_saves_the_winner(run):
 
 def test_tune_on_few_rows_and_with_a_test_set(run):
     out = run("tune pets.csv --folds 2 --test pets.csv --metric manhattan --top 2").out
-    assert "Best: -k 1 --weights uniform --metric manhattan --scale minmax" in out
+    assert "Best: -k 1 --weights uniform --metric manhattan --scale none" in out
     assert "Accuracy: 1.0000" in out
 
 

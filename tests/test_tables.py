@@ -70,7 +70,6 @@ SAME = {
     "title": "Animals seen, by day\n\n" + CLEAN,
     "padded title": "Animals;;;;;\n;;;;;\n" + text(COMMAS, ";"),
     "sep line": "sep=;\n" + text(sep=";"),
-    "row of units": "".join([LINES[0], ",cm,g,,,\n", *LINES[1:]]),
     "blank rows": "".join([*LINES[:5], "\n", "  \n", ",,,,,\n", *LINES[5:], ",,,,,\n\n"]),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in header": CLEAN.replace("\n", ",\n", 1),
@@ -108,10 +107,6 @@ def encoded(table):
 
 @pytest.mark.parametrize("form", SAME)
 def test_every_form_gives_the_same_table(read, form):
-    if form == "row of units":
-        with pytest.raises(ValueError, match="line 2, column 'size': 'cm' is not a number"):
-            encoded(read(SAME[form]))
-        return
     table = read(SAME[form])
     assert [name.lower() for name in table.names] == HEADER
     assert [cell.strip() for cell in table["id"]] == [row[0] for row in ROWS]
@@ -132,6 +127,8 @@ def test_every_form_gives_the_same_table(read, form):
         (text(with_cell(3, 4, "1970-02-30")), "line 5, column 'seen': '1970-02-30' is not a date"),
         ("\n\n" + text(with_cell(20, 1, "x")).replace("\n010", "\n\n010"), "line 25, column"),
         (text(with_cell(20, 1, "x")).replace("red", '"r\ned"', 1), "line 23, column"),
+        (CLEAN.replace("\n", ",\n")[:-1] + "x", "line 25: each row must have 6 cells"),
+        (CLEAN.replace("\n", "\n,cm,g,,,\n", 1), "line 2, column 'size': 'cm' is not a number"),
         (CLEAN + "1,2,3\n", "line 26: each row must have 6 cells, but this one has 3"),
         (CLEAN.replace("\n007", "\n007,9"), "line 9: each row must have 6 cells"),
         (CLEAN.replace("\n021,", '\n021,"'), "line 23: a value opens with a quote"),

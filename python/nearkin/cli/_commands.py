@@ -52,7 +52,7 @@ def demo(screen: Screen, **options: Any) -> None:
 @click.argument("data")
 @_options.test
 @click.option("--test-size", type=float, help="The share of rows to test on.  [default: 0.25]")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="Of the split.  [default: 0]")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Of the split.  [default: 0]")
 @click.option("--plot", metavar="FILE", help="Draw predictions against labels: .png, .svg or .pdf.")
 @_options.as_json
 @_options.learning
@@ -75,7 +75,7 @@ def evaluate(
 @_options.test
 @click.option("-o", "--output", metavar="MODEL", help="Save the winner.")
 @click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@click.option("--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True)
 @click.option("--top", type=click.IntRange(1), default=5, help="Settings to print.  [default: 5]")
 @click.option("--plot", metavar="FILE", help="Draw the score against k: .png, .svg or .pdf.")
 @_options.as_json

@@ -33,7 +33,9 @@ jobs = click.option("--jobs", "n_jobs", type=int, help="Threads to use.  [defaul
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 test = click.option("--test", metavar="DATA", help="Labelled rows to score on.")
 model = _group(
-    click.option("-k", type=click.IntRange(1), help="Neighbours that vote.  [default: 5]"),
+    click.option(
+        "-k", type=click.IntRange(1), metavar="K", help="Neighbours that vote.  [default: 5]"
+    ),
     _choice("--weights", ["uniform", "distance"], "Equal votes (the default), or by 1 / distance."),
     click.option("--metric", default="minkowski", show_default=True, help="The distance."),
     click.option("-p", type=float, help="Minkowski's power: 1 is Manhattan.  [default: 2]"),

@@ -169,7 +169,7 @@ def _begin(
     form += ", under a header" if layout.named else ", with no header"
     form += ", with decimal commas" if (options.decimal or decimal) == "," else ""
     notes = [form + ("" if encoding.startswith("utf") else f", in the {encoding} encoding")]
-    if data and all(len(row) > width for *_, row in data):
+    if trailing := max(min((len(row) for *_, row in data), default=0) - width, 0):
         notes.append("Each row ends with a separator, which is taken to start no column")
     if layout.title_rows:
         title = sep.join(head[0][2]).strip(sep)[:60]
@@ -194,7 +194,10 @@ def _begin(
     above = head[: layout.title_rows + layout.named]
     start = above[-1][1] if above else 1
     rest = text.split("\n", start - 1)
-    return _Splitter(template, sep, numeric), (start, rest[-1] if len(rest) == start else "")
+    return _Splitter(template, sep, numeric, trailing), (
+        start,
+        rest[-1] if len(rest) == start else "",
+    )
 
 
 def _is_plain(column: list[str], decimal: str | None) -> bool:
@@ -210,6 +213,7 @@ class _Splitter:
     template: Table
     sep: str
     numeric: set[int]
+    trailing: int  # Separators at the end of each row.
 
     def split(self, line: int, text: str) -> Table:
         columns, lines, blank = self._with_arrow(line, text) or self._with_csv(line, text)
@@ -245,7 +249,10 @@ class _Splitter:
             return None
         arrow, arrow_csv = optional("pyarrow"), optional("pyarrow.csv")
         width = len(self.template.names)
-        types = {str(at): "double" if at in self.numeric else "string" for at in range(width)}
+        types = {
+            str(at): "double" if at in self.numeric else "string"
+            for at in range(width + self.trailing)
+        }
         try:
             found = arrow_csv.read_csv(
                 arrow.BufferReader(data),
@@ -267,7 +274,9 @@ class _Splitter:
         if len(found) != len(lines) or not len(found):  # A cell spans lines.
             return None
         columns = [arrow_cells(column.combine_chunks()) for column in found.columns]
-        blank = np.arange(len(lines))
+        if any(map(any, columns[width:])):
+            return None
+        columns, blank = columns[:width], np.arange(len(lines))
         for column in sorted(columns, key=lambda column: column.dtype == object):
             some = column[blank]
             empty = [not c.strip() for c in some] if some.dtype == object else np.isnan(some)

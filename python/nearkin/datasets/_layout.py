@@ -16,6 +16,7 @@ Row = list[str]
 
 _TITLE_ROWS = 50  # How far down the header may be.
 _TYPICAL_ROWS = 30  # Rows that show what data looks like: more is surer and slower.
+_VOTING_COLUMNS = 200  # Columns that tell a header from data, likewise.
 _LABEL_NAMES = frozenset({"label", "class", "target"})
 
 
@@ -89,7 +90,7 @@ class _Profile:
     def _votes(self, row: Row) -> tuple[int, int]:
         """How many cells look like their column's data, and how many do not."""
         if self.numeric:
-            found = [row[at] for at in self.numeric if at < len(row)]
+            found = [row[at] for at in self.numeric[:_VOTING_COLUMNS] if at < len(row)]
             found = [cell for cell in found if cell.casefold() not in cells.NO_VALUE]
             like = [cells.as_number(cell).valid or cells.as_date(cell).valid for cell in found]
         else:  # Among words, a value comes again in its column and a name does not.

@@ -53,7 +53,7 @@ _TIME = (
     r"(?:[t, ]+(?P<h>[01]?\d|2[0-3]):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?"
     r"(?P<half>[ap]m)? ?(?:z|utc|(?P<sign>[-+])(?P<zh>\d\d):?(?P<zmin>\d\d)?)?)?"
 )
-_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?"
 
 _ID = (
     r"((.* )?(id|uuid|guid)|id .*|identifier|index|idx|row( ?(no|number|names?))?|no|"
@@ -147,7 +147,7 @@ def iso_dates(cells: list[Any]) -> Array | None:
     """Text cells as datetime64 at C speed, if each is empty or like 2024-01-31 12:00. Else None."""
     try:
         if all(map(re.compile(f"({_ISO})?").fullmatch, cells)):
-            return np.array(cells, "datetime64[us]")
+            return np.array([cell.removesuffix("Z") for cell in cells], "datetime64[us]")
     except (TypeError, ValueError):
         pass
     return None

@@ -7,6 +7,7 @@ import json
 import math
 import os
 import struct
+import sys
 import tokenize
 import zipfile
 import zlib
@@ -101,11 +102,13 @@ def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
         np.lib.format.read_magic(member)
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
         size = math.prod(shape) * dtype.itemsize
-        plain = dtype.kind in "biufUSMm" and dtype.itemsize and not fortran
+        plain = dtype.kind in "biufUSMm" and dtype.itemsize and dtype.str[0] != ">" and not fortran
         if not plain or size != entry.file_size - member.tell():
             raise ValueError(f"{entry.filename} is not the array that its header describes")
         array = np.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8).data
         for start in range(0, size, _PIECE):
             data[start : start + _PIECE] = member.read(_PIECE)
+    if dtype.kind == "U" and size and np.frombuffer(data, "<u4").max() > sys.maxunicode:
+        raise ValueError(f"{entry.filename} holds text that is not Unicode")
     return array.astype(dtype.newbyteorder("="), copy=False)

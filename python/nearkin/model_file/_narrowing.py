@@ -43,14 +43,17 @@ def to_palette(table: Array) -> tuple[Array, Array, Array] | None:
         return None
     bits = table.view(f"u{table.itemsize}")  # So that -0.0 and NaN come back as they were.
     codes, palettes = np.empty(table.shape[::-1], np.uint16), []
-    room = table.size // 2
+    room = len(table)  # For distinct values: half of the cells so far, and one column's grace.
     for at in range(table.shape[1]):
         column = bits[:, at].copy()
-        palettes.append(values := np.unique(column))
-        room -= len(values)
+        values = np.sort(column)  # np.unique would hash them, which is slower.
+        palettes.append(values := values[np.append(True, values[1:] != values[:-1])])
+        room += len(table) // 2 - len(values)
         if len(values) > 1 << 16 or room < 0:
             return None
         codes[at] = np.searchsorted(values, column)
+    if room < len(table):
+        return None
     return codes.T, np.concatenate(palettes).view(table.dtype), np.array(list(map(len, palettes)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,9 +147,11 @@ def tune(data: Any, test: Any = None, *, folds: int = 5, seed: int = 0, **option
     pipeline = settings.pipeline(labels)
     for line in pipeline[0].fit(train.table).describe():
         settings.log(line)
-    fewest = len(train.y) + len(train.y) // -check_count("folds", folds, least=2)
+    rows = len(train.y)
+    require(check_count("folds", folds, 2) <= rows, "folds", f"at most the {rows} rows", folds)
+    fewest = rows - math.ceil(rows / folds)  # That any fold trains on.
     grid: dict[str, list[Any]] = {
-        "knn__n_neighbors": [settings.k] if settings.k else [k for k in _KS if k <= max(fewest, 1)],
+        "knn__n_neighbors": [settings.k] if settings.k else [k for k in _KS if k <= fewest],
         "knn__weights": [settings.weights] if settings.weights else ["uniform", "distance"],
         "scale": [make() for name, make in SCALERS.items() if settings.scale in (None, name)],
     }

@@ -67,6 +67,8 @@ class Settings:
         check_choice("scale", self.scale, (*SCALERS, None))
         used = self.p is None or self.metric == "minkowski"
         require(used, "metric", "'minkowski' where p is given", self.metric)
+        plain = self.metric not in ("mahalanobis", "seuclidean", "precomputed")
+        require(plain, "metric", "one that needs no matrix or variances", self.metric)
         angles = self.metric != "haversine" or self.scale == "none"
         require(angles, "scale", "'none' for haversine, which takes radians", self.scale)
 
