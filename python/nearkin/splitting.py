@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,14 @@ def _generator(seed: Any) -> Any:
     return np.random.RandomState(seed)
 
 
+def _cut(values: Array, sizes: list[int]) -> list[Array]:
+    """Views of consecutive runs, several times faster than from ``np.split``."""
+    return [values[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
 def _rows_by_class(codes: Array) -> list[Array]:
     narrow = codes.astype(np.min_scalar_type(codes.max()))  # NumPy radix-sorts up to 16 bits.
-    return np.split(np.argsort(narrow, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return _cut(np.argsort(narrow, kind="stable"), np.bincount(codes).tolist())
 
 
 def train_test_split(
@@ -199,14 +205,15 @@ class KFold:
         """The number of folds."""
         return self.n_splits
 
-    def _deal(self, first: int, n_rows: int) -> Array:
-        """The folds, sorted, that get a row when rows are dealt in turn from fold ``first``."""
-        extra = (np.arange(self.n_splits) - first) % self.n_splits < n_rows % self.n_splits
+    def _dealt(self, sizes: Any) -> Array:
+        """Deal runs of rows to the folds in turn, and give each run's folds in order."""
         folds = np.arange(self.n_splits, dtype=np.min_scalar_type(self.n_splits))
-        return folds.repeat(n_rows // self.n_splits + extra)
+        ends = np.cumsum([0, *sizes])[:, None]
+        so_far = ends // self.n_splits + (folds < ends % self.n_splits)
+        return np.tile(folds, len(sizes)).repeat(np.diff(so_far, axis=0).ravel())
 
     def _fold_of_row(self, n_rows: int, y: Any) -> Array:
-        folds = self._deal(0, n_rows)
+        folds = self._dealt([n_rows])
         if self.shuffle:
             folds[_generator(self.random_state).permutation(n_rows)] = folds.copy()
         return folds
@@ -231,12 +238,16 @@ class StratifiedKFold(KFold):
                 f"Some test folds lack the class {listed(classes[counts < self.n_splits])}, "
                 f"with fewer rows than n_splits={self.n_splits}."
             )
-        rng = _generator(self.random_state)
-        folds, dealt = np.empty(n_rows, np.int64), 0
-        for rows in sorted(_rows_by_class(codes), key=lambda rows: rows[0]):
-            hand = self._deal(dealt, len(rows))
-            folds[rows] = rng.permutation(hand) if self.shuffle else hand
-            dealt += len(rows)
+        # Classes are dealt in the order in which they first appear.
+        runs = sorted(_rows_by_class(codes), key=lambda rows: rows[0])
+        sizes = list(map(len, runs))
+        dealt = self._dealt(sizes)
+        if self.shuffle:
+            rng = _generator(self.random_state)
+            for hand in _cut(dealt, sizes):
+                rng.shuffle(hand)
+        folds = np.empty_like(dealt)
+        folds[np.concatenate(runs)] = dealt
         return folds
 
 
