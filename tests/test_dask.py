@@ -120,6 +120,7 @@ def test_sharded_classifier(y, params):
 def test_sharded_regressor(y):
     sharded, local = both("KNeighborsRegressor", y, weights="distance")
     assert_identical(sharded.predict(LAZY_QUERIES, True), local.predict(QUERIES, True))
+    assert_identical(nearkin.dask.predict(sharded, LAZY_QUERIES), local.predict(QUERIES))
     scored = QUERIES, y[:30], VALUES[:30, 1]
     assert sharded.score(*scored) == local.score(*scored)
 
@@ -228,7 +229,8 @@ def test_a_model_is_indexed_once_on_each_worker_and_nowhere_else(client, tmp_pat
 
     model = nearkin.KNeighborsClassifier().fit(X, WORDS)
     model.witness = Witness()
-    assert_identical(nearkin.dask.predict(model, spread(X, 4)), model.predict(X))
+    for rows in (4, 7):
+        assert_identical(nearkin.dask.predict(model, spread(X, rows)), model.predict(X))
     opened = {int(file.name): file.read_text() for file in tmp_path.iterdir()}
     assert opened
     assert opened.items() <= {pid: "x" for pid in client.run(os.getpid).values()}.items()

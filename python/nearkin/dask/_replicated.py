@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import pickle
 import threading
 from typing import Any
@@ -12,20 +13,26 @@ import dask
 from .._base import check_choice, require
 from ..neighbors._fitting import NeighborsBase, check_k
 from ._blocks import as_arrays, as_blocks, as_collection, each_block, no_neighbours
+from ._sharded import Sharded
+
+# The model that this worker opened last, by its digest. Dask may drop a parcel between tasks and
+# fetch it again, and the next job often brings the same model.
+_LATEST: dict[str, Any] = {}
 
 
 class _Parcel:
     """A pickled model, which a worker opens on first use.
 
     Unpickling builds the index. Dask unpickles a graph on the scheduler too, so the model stays
-    wrapped until a task needs it, and it is freed with the parcel when the job ends.
+    wrapped until a task needs it.
     """
 
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled, self._model, self._lock = pickled, None, threading.Lock()
+    def __init__(self, pickled: bytes, digest: str, travelled: bool = False) -> None:
+        self._pickled, self._digest, self._travelled = pickled, digest, travelled
+        self._model, self._lock = None, threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self._pickled,)
+        return _Parcel, (self._pickled, self._digest, True)
 
     def __sizeof__(self) -> int:
         return len(self._pickled)
@@ -33,7 +40,12 @@ class _Parcel:
     def opened(self) -> Any:
         with self._lock:
             if self._model is None:
+                self._model = _LATEST.get(self._digest)
+            if self._model is None:
+                _LATEST.clear()
                 self._model = pickle.loads(self._pickled)
+                if self._travelled:  # The caller's own process has the model already.
+                    _LATEST[self._digest] = self._model
             return self._model
 
 
@@ -59,14 +71,18 @@ def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
     ['low', 'high', 'low']
     """
     check_choice("method", method, ("predict", "predict_proba", "kneighbors"))
-    last = _last_step(model)
+    last = model if isinstance(model, Sharded) else _last_step(model)
     require(hasattr(model, method), "method", f"one that {type(model).__name__} has", method)
+    if isinstance(model, Sharded):  # It is on the workers already.
+        return getattr(model, method)(X)
     if method == "kneighbors":
         blank = no_neighbours(check_k(last.n_neighbors, last._fitted().searcher.n_rows))
     else:
         kind = last._kind if method == "predict" else "proba"
         blank = last._blank(last._fitted_targets()[1], kind)
-    parcel = dask.delayed(_Parcel(cloudpickle.dumps(model)), pure=False, traverse=False)
+    pickled = cloudpickle.dumps(model)
+    digest = hashlib.sha256(pickled).hexdigest()
+    parcel = dask.delayed(_Parcel(pickled, digest), pure=False, traverse=False)
     return as_arrays(each_block(_answer, as_blocks(as_collection(X)), parcel, method, blank), blank)
 
 

@@ -46,7 +46,9 @@ class _Fitted(NamedTuple):
         return da.from_array(np.cumsum([0, *self.sizes[:-1]]), chunks=1)
 
 
-class _Sharded(Estimator):
+class Sharded(Estimator):
+    """What the three estimators share: fitting, and the search."""
+
     _twin: Any
     n_neighbors: int
     n_jobs: int | None
@@ -164,7 +166,7 @@ def _header(parts: list[Targets], local: Any) -> Targets:
     return header
 
 
-class NearestNeighbors(_Sharded):
+class NearestNeighbors(Sharded):
     """`nearkin.NearestNeighbors`, by count, for training rows that are spread over Dask's workers.
 
     The parameters are the same, but for ``radius``. ``n_jobs`` counts the threads of one task.
@@ -202,7 +204,7 @@ class NearestNeighbors(_Sharded):
         return self._fit(X, None)
 
 
-class _Predictor(_Sharded):
+class _Predictor(Sharded):
     def fit(self, X: Any, y: Any) -> Self:
         """Index each chunk of a Dask array or frame on a worker, with its targets, and wait."""
         if y is None:
