@@ -194,6 +194,21 @@ def test_leave_one_out_is_one_search(searches, splitter):
     assert searches == [30]
 
 
+@pytest.mark.parametrize("best", [0, 1, 2])
+def test_the_best_of_leave_one_out_is_as_if_fitted_afresh(best):
+    X, y = nearkin.datasets.load_digits(n_class=2, return_X_y=True, as_frame=True)
+    grid = [
+        {"n_neighbors": [2], "weights": ["distance"], "class_weight": [{0: 3}]},
+        {"n_neighbors": [3], "algorithm": ["kd_tree"]},
+        {"n_neighbors": [9]},
+    ]
+    search = GridSearchCV(KNeighborsClassifier(), grid, cv=LeaveOneOut(), refit=lambda _: best)
+    model = search.set_params(n_jobs=1).fit(X, y).best_estimator_
+    fresh = KNeighborsClassifier(**search.best_params_).fit(X, y)
+    assert_array_equal(model.predict_proba(X // 9 + 3), fresh.predict_proba(X // 9 + 3))
+    assert pickle.dumps(model) == pickle.dumps(fresh)
+
+
 @pytest.mark.parametrize("chain", [make_pipeline, their_pipeline.make_pipeline])
 @pytest.mark.parametrize("scoring", [None, get_scorer("f1_micro")], ids=["named", "function"])
 def test_pipelines_share_their_fits_and_searches(searches, chain, scoring):

@@ -69,10 +69,11 @@ def _is_chain(model: Any) -> bool:
     return type(model) in (Pipeline, theirs) and not is_skipped(model.steps[-1][1])
 
 
-def _steps(model: Any) -> list[Any]:
+def steps_of(model: Any) -> list[Any]:
+    """The steps that do something, with those of inner pipelines; or the model itself."""
     if not _is_chain(model):
         return [] if is_skipped(model) else [model]
-    return [inner for _, step in model.steps for inner in _steps(step)]
+    return [inner for _, step in model.steps for inner in steps_of(step)]
 
 
 def with_steps(model: Any, steps: Iterator[Any]) -> Any:
@@ -100,7 +101,7 @@ class Cell:
 
     def __init__(self, number: int, model: Any, n_jobs: int | None, whole: bool) -> None:
         """A ``whole`` model is not taken apart."""
-        steps = _steps(model)
+        steps = steps_of(model)
         self.searches = [step for step in steps if isinstance(step, NeighborsBase)]
         for step in self.searches if n_jobs is not None else ():
             step.n_jobs = n_jobs

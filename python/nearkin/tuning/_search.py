@@ -116,7 +116,8 @@ class GridSearchCV(Estimator):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Run the search. ``groups`` goes to the splitter, and other keywords to each ``fit``."""
         deciding = self._deciding_score()
-        sheet = Trials(self, expand(self.param_grid), X, y, params).run()
+        trials = Trials(self, expand(self.param_grid), X, y, params)
+        sheet = trials.run()
         results = sheet.results()
         learned: dict[str, Any] = {"results": results, "n_splits_": sheet.n_folds}
         learned["multimetric_"] = is_several(self.scoring)
@@ -134,7 +135,7 @@ class GridSearchCV(Estimator):
             learned |= {"best_index_": int(best), "best_params_": sheet.params[best]}
         if self.refit:
             start, model = perf_counter(), configured(self.estimator, sheet.params[best])
-            model.fit(X, y, **{name: value for name, value in params.items() if name != "groups"})
+            trials.refit(int(best), model)
             learned |= {"best_estimator_": model, "refit_time_": perf_counter() - start}
         return self._set_state(learned)
 

@@ -23,7 +23,7 @@ from .._base import check_choice, clone, is_classifier, require
 from ..neighbors._fitting import NeighborsBase, check_jobs
 from ..pipeline import Pipeline, fit_transform
 from ..splitting import KFold, LeaveOneOut, Split, StratifiedKFold, count_rows, take
-from ._cells import PLAIN_VOTE, Cell, configured, grouped, with_steps
+from ._cells import PLAIN_VOTE, Cell, configured, grouped, steps_of, with_steps
 from ._scoring import Scorer, scorers
 from ._sheet import FIT, SCORE, Sheet
 from ._status import Status
@@ -111,6 +111,7 @@ class Trials:
             warn("n_jobs sets the threads of nearkin's searches, and this estimator has none.")
         if isinstance(X, list) and all(isinstance(c.steps[0], NeighborsBase) for c in self.cells):
             self.X = as_table(X)  # Once, and not in every fit.
+        self._on_all_rows: dict[int, Any] = {}  # The latest fit of leave-one-out, by cell.
         self.status = Status(settings.verbose, max(len(self.cells), 1), n_folds)
 
     def run(self) -> Sheet:
@@ -133,6 +134,15 @@ class Trials:
                     clone(by_fold[0][0].model).fit(self.X, self.y, **self.fit_params)
         self.sheet.report_failures()
         return self.sheet
+
+    def refit(self, number: int, model: Any) -> None:
+        """Fit this cell's model on all the rows, which leave-one-out may have indexed already."""
+        if fitted := self._on_all_rows.get(number):
+            last = steps_of(model)[-1]
+            if (last.algorithm, last.leaf_size) == (fitted.algorithm, fitted.leaf_size):
+                own = {"layout": last._settings()[1], "built_with_jobs": last.n_jobs}
+                return last._adopt(fitted._fitted()._replace(**own))
+        model.fit(self.X, self.y, **self.fit_params)
 
     def _cut(self, rows: Array, train: Array, pairwise: bool) -> Any:
         """Some rows of X. Precomputed distances are cut to those to the training rows."""
@@ -208,6 +218,8 @@ class Trials:
             model.algorithm = "brute"
         if self.sheet.attempt(_numbers(cells), FIT, partial(model.fit, fold.X, fold.y)) is None:
             return
+        if isinstance(fold.at, slice):
+            self._on_all_rows = dict.fromkeys(_numbers(cells), model)
         for part, (X, y) in fold.parts.items():
             share = self._size(cells, fold) / count_rows(y) if part == "test" else 0
             show = partial(lambda share, done: self.status.show(share * done), share)
