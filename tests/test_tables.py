@@ -127,7 +127,6 @@ def test_every_form_gives_the_same_table(read, form):
         (text(with_cell(3, 4, "1970-02-30")), "line 5, column 'seen': '1970-02-30' is not a date"),
         ("\n\n" + text(with_cell(20, 1, "x")).replace("\n010", "\n\n010"), "line 25, column"),
         (text(with_cell(20, 1, "x")).replace("red", '"r\ned"', 1), "line 23, column"),
-        (CLEAN.replace("\n", ",\n")[:-1] + "x", "line 25: each row must have 6 cells"),
         (CLEAN.replace("\n", "\n,cm,g,,,\n", 1), "line 2, column 'size': 'cm' is not a number"),
         (CLEAN + "1,2,3\n", "line 26: each row must have 6 cells, but this one has 3"),
         (CLEAN.replace("\n007", "\n007,9"), "line 9: each row must have 6 cells"),
@@ -192,6 +191,12 @@ def test_what_is_skipped_is_reported(read):
     assert table.places[3:5].tolist() == [5, 9]
     assert "Animals seen" in read(SAME["title"]).notes[-1]
     assert "cp1252" in read(SAME["cp1252"]).notes[0]
+
+
+def test_a_late_value_after_a_trailing_separator_is_not_dropped(read, monkeypatch):
+    monkeypatch.setattr(_delimited, "_HEAD", 100)
+    with pytest.raises(ValueError, match="line 25: each row must have 6 cells"):
+        read(SAME["trailing separator"][:-1] + "x")
 
 
 def test_limits(read, monkeypatch):
