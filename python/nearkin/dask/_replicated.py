@@ -71,7 +71,7 @@ def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
     ['low', 'high', 'low']
     """
     check_choice("method", method, ("predict", "predict_proba", "kneighbors"))
-    last = model if isinstance(model, Sharded) else _last_step(model)
+    last: Any = model if isinstance(model, Sharded) else _last_step(model)
     require(hasattr(model, method), "method", f"one that {type(model).__name__} has", method)
     if isinstance(model, Sharded):  # It is on the workers already.
         return getattr(model, method)(X)

@@ -179,9 +179,9 @@ class Predictor(NeighborsBase):
 
     def _blank(self, targets: Targets, kind: str) -> Any:
         """The answer to no queries, in a type that holds every answer."""
-        outputs = targets.values.shape[1]
+        outputs: int = targets.values.shape[1]
         widths = {"proba": sum(map(len, targets.classes)), "spread": 2 * outputs}
-        counted = np.empty((0, int(widths.get(kind, outputs))), int if kind == "label" else float)
+        counted = np.empty((0, widths.get(kind, outputs)), int if kind == "label" else float)
         return present(targets, kind, counted)
 
     @abstractmethod
