@@ -288,9 +288,8 @@ class _Splitter:
         """False where Arrow would see an empty cell between spaces, or misread a quote."""
         if self.sep == " " and ("  " in text or "\n " in text or text.startswith(" ")):
             return False
-        return '"' not in text or not (
-            f'{self.sep} "' in text or '  "' in text or '\n "' in text or text.count('"') % 2
-        )
+        spaced = ' "' in text and re.search(f'(?m)(^|{re.escape(self.sep)}) +"', text)
+        return not spaced and text.count('"') % 2 == 0
 
     def refuse_totals(self, line: int, text: str) -> None:
         """Stop at a last row of sums, which would otherwise pass for data."""

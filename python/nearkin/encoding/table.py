@@ -210,7 +210,8 @@ def to_table(X: Any) -> Table:
 
 def _series_cells(series: Any) -> Array:
     if not hasattr(series, "__array__"):
-        return np.array(series, dtype=object)
+        plain = isinstance(series, list | tuple)  # A list inside a cell must stay one cell.
+        return np.fromiter(series, object, len(series)) if plain else np.array(series, object)
     if is_instance(series, "pandas", "Series") and series.dtype.kind == "M":
         return series.to_numpy("datetime64[us]")  # With a time zone it would be objects.
     return as_cells(np.asarray(series))

@@ -116,7 +116,7 @@ class _Predictor:
         self.names = list(getattr(self.entry, "feature_names_in_", ()))
         self.gaps = Encoded(np.empty(0), Counter(), Counter())
 
-        places = getattr(self.encoder, "places_", None)  # Of no use once rows have been added.
+        places: Any = getattr(self.encoder, "places_", None)  # Of no use once rows have been added.
         self.places = places if np.shape(places) == (knn.n_samples_fit_,) else None
         place = "row" if self.places is None else self.entry.place_unit_
         self.headings = ["prediction"]
