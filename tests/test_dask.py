@@ -256,6 +256,14 @@ def test_training_rows_stay_on_the_workers(client):
     assert_identical(model.predict(spread(rows[:50] + 1, 20)), local.predict(rows[:50] + 1))
 
 
+def test_a_second_fit_reads_its_source_again(client, tmp_path):
+    path, model = tmp_path / "rows.npy", nearkin.dask.NearestNeighbors(n_neighbors=1)
+    table = da.from_delayed(dask.delayed(np.load)(path), (1, 1), float)
+    for value in (1.0, 2.0):
+        np.save(path, [[value]])
+        assert model.fit(table).kneighbors([[0]])[0].compute().item() == value
+
+
 def test_a_shard_can_move_between_workers(client):
     params = {"metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}}
     sharded, local = both("KNeighborsClassifier", WORDS, **params)

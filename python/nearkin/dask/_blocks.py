@@ -6,6 +6,7 @@ an answer. Arrays and frames then share one path, and a frame keeps its names an
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -47,9 +48,10 @@ def each_block(
     function: Callable[..., Any], blocks: da.Array, *args: Any, chunks: Any = None
 ) -> da.Array:
     """The blocks ``function(block, *args)``, where other blocks among ``args`` are paired up."""
-    step = getattr(function, "func", function).__name__  # Dask's dashboard shows it.
+    # Under a name that it has seen, Dask would reuse an earlier fit's shards of a changed file.
+    name = f"{getattr(function, 'func', function).__name__}-{uuid.uuid4().hex}"
     return da.map_blocks(
-        _call, function, blocks, *args, chunks=chunks or blocks.chunks, meta=_OBJECTS, token=step
+        _call, function, blocks, *args, chunks=chunks or blocks.chunks, meta=_OBJECTS, name=name
     )
 
 

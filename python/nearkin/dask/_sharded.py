@@ -138,9 +138,6 @@ class Sharded(Estimator):
         answer = functools.partial(_shards.neighbours, recipe=model.recipe, blank=blank)
         return as_arrays(each_block(answer, self._candidates(model, X, k, None)), blank)
 
-    def _get_state(self) -> dict[str, Any]:
-        raise TypeError("A sharded model lives on its workers and cannot be saved. Fit it again.")
-
 
 def _paired(y: Any, blocks: da.Array, classify: bool) -> da.Array:
     """The targets as blocks with the same rows as those of X."""
