@@ -140,3 +140,9 @@ def test_in_a_pipeline():
     frame = pd.DataFrame(MIXED)
     assert model.fit(frame, list("abbc")).predict(frame.iloc[::-1, ::-1]).tolist() == list("cbba")
     assert list(TableEncoder().set_output(transform="pandas").fit_transform(frame))[1] == "hue=blue"
+
+
+@pytest.mark.parametrize("other", ["2024-01-31", "31 Jan 2024"])
+def test_the_year_zero_is_no_date(other):
+    with pytest.raises(ValueError, match="'0000-01-01' is not a date"):
+        TableEncoder().fit({"day": [other, other, "0000-01-01"]})

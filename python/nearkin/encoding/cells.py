@@ -53,7 +53,7 @@ _TIME = (
     r"(?:[t, ]+(?P<h>[01]?\d|2[0-3]):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?"
     r"(?P<half>[ap]m)? ?(?:z|utc|(?P<sign>[-+])(?P<zh>\d\d):?(?P<zmin>\d\d)?)?)?"
 )
-_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?"
+_ISO = r"(?!0000)\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?"
 
 _ID = (
     r"((.* )?(id|uuid|guid)|id .*|identifier|index|idx|row( ?(no|number|names?))?|no|"
