@@ -68,7 +68,9 @@ class Metric(NamedTuple):
             # Measuring from a training row keeps the digits of data with a large offset.
             origin = np.array(rows[:1], np.float64)
             refuse_cells(origin, ~np.isfinite(origin), "X must be finite")
-            return _core.Distance(name, matrix=self._inverse_covariance(width), origin=origin[0])
+            if "V" in self.params:
+                self._array("V", (width, width))
+            return _core.Distance(name, matrix=self._array("VI", (width, width)), origin=origin[0])
         if name == "haversine" and width != 2:
             raise ValueError(
                 f"haversine needs 2 features, latitude and longitude in radians, got {width}."
@@ -82,13 +84,16 @@ class Metric(NamedTuple):
         refuse_cells(values, ~np.isfinite(values), f"{name} must be finite")
         return values
 
-    def _inverse_covariance(self, width: int) -> Array:
-        if "VI" in self.params:
-            return self._array("VI", (width, width))
-        try:
-            return np.ascontiguousarray(np.linalg.inv(self._array("V", (width, width))))
-        except np.linalg.LinAlgError:
-            raise ValueError("metric_params['V'] must be invertible, but it is singular.") from None
+
+def _inverse(covariance: Array) -> Array:
+    refuse_cells(covariance, ~np.isfinite(covariance), "metric_params['V'] must be finite")
+    try:
+        return np.ascontiguousarray(np.linalg.inv(covariance))
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "metric_params['V'] must be a square matrix that is not singular, "
+            f"got one of shape {covariance.shape}."
+        ) from None
 
 
 def resolve(metric: Any, p: Any, metric_params: Any) -> Metric:
@@ -119,6 +124,9 @@ def resolve(metric: Any, p: Any, metric_params: Any) -> Metric:
     if name in ("seuclidean", "mahalanobis") and not params:
         example = "X.var(axis=0, ddof=1)" if name == "seuclidean" else "numpy.cov(X, rowvar=False)"
         raise ValueError(f"metric={name!r} needs metric_params, such as {{'V': {example}}}.")
+    if name == "mahalanobis" and "VI" not in params:
+        # Inverted once, since another machine that gets the model could round differently.
+        params["VI"] = _inverse(params["V"])
     if name != "minkowski":
         return Metric(name, params)
 
