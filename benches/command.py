@@ -1,7 +1,7 @@
 """The nearkin command against the equivalent pandas and scikit-learn script.
 
 Each is a whole process, start-up included. "predict" is iris's model on 1,000,000 rows, and
-"predict-wide" one of 10,000 training rows with 12 features. "predict-10x" has ten times the rows of
+"predict-wide" one of 1,000 training rows with 12 features. "predict-10x" has ten times the rows of
 "predict", to show that memory stays flat; the script is not run on it.
 """
 
@@ -54,7 +54,7 @@ def write_files(folder: Path, wide: bool, millions: int) -> None:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import MinMaxScaler
 
-    X, y = make_classification(10_000, 12, random_state=0) if wide else load_iris(return_X_y=True)
+    X, y = make_classification(1_000, 12, random_state=0) if wide else load_iris(return_X_y=True)
     names = [f"x{at}" for at in range(X.shape[1])]
     train = pl.DataFrame(X.round(4), names).with_columns(kind=np.char.add("class ", y.astype(str)))
     train.write_csv(folder / "train.csv")
