@@ -12,6 +12,7 @@ use crate::engine::{Habits, Share};
 use crate::error::Result;
 use crate::index::Index;
 use crate::pool::Job;
+use crate::select::sort_roughly;
 use crate::simd::Portable;
 use crate::table::Table;
 
@@ -24,6 +25,8 @@ const FEW_QUERIES: usize = 12;
 /// The queries that one task sorts: trades the number of runs to merge against balance.
 const RUN: usize = 1 << 14;
 
+/// Hears that a query is about to be searched, and gives the largest key that matters to it.
+pub type Begin<'a> = &'a (dyn Fn(usize) -> f64 + Sync);
 /// Takes the neighbours of one query, on any thread.
 pub type Deliver<'a> = &'a (dyn Fn(usize, &[Neighbor]) -> Result<()> + Sync);
 
@@ -32,8 +35,7 @@ pub struct Batch<'a> {
     pub queries: &'a Table<'a>,
     /// `usize::MAX` for every row within the limit.
     pub k: usize,
-    /// The largest key that matters to a query.
-    pub limit: &'a (dyn Fn(usize) -> f64 + Sync),
+    pub begin: Begin<'a>,
     pub job: &'a Job<'a>,
 }
 
@@ -81,7 +83,7 @@ impl Batch<'_> {
                     entries.clear();
                     runs.chunks(RUN)
                         .for_each(|run| entries.extend(&run[share.of_range(0..run.len())]));
-                    entries.sort_unstable();
+                    sort_roughly(entries)?;
                     ids.extend(entries.iter().map(|&entry| entry as u32));
                 }
                 let blocks = ids.len().div_ceil(habits.block);
@@ -116,7 +118,7 @@ impl Batch<'_> {
             }
             Ok(())
         })?;
-        self.job.each(range.len() * 50, entries.chunks_mut(RUN), |run| Ok(run.sort_unstable()))?;
+        self.job.each(range.len() * 15, entries.chunks_mut(RUN), sort_roughly)?;
         Ok(entries)
     }
 
@@ -157,7 +159,7 @@ impl Batch<'_> {
             found.push(Collector::new(self.k)?);
         }
         let found = &mut found[..ids.len()];
-        found.iter_mut().zip(ids).for_each(|(found, &id)| found.restart((self.limit)(id as usize)));
+        found.iter_mut().zip(ids).for_each(|(found, &id)| found.restart((self.begin)(id as usize)));
         for part in &self.index.parts {
             let shares = share.of == 1 || part.engine.habits().shares;
             if shares || share.number == 0 {

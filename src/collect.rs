@@ -7,6 +7,7 @@
 
 use crate::buffer::reserve;
 use crate::error::{Error, Result};
+use crate::select::threshold;
 use crate::simd::Simd;
 
 /// The most rows in one offer.
@@ -32,14 +33,8 @@ impl Neighbor {
 
 /// The top bits of a key, which order as the keys do.
 #[inline(always)]
-pub fn coarse(key: f64) -> u32 {
+fn coarse(key: f64) -> u32 {
     (key.to_bits() >> 31) as u32
-}
-
-/// The least key with these top bits.
-#[inline(always)]
-pub fn least_key(coarse: u32) -> f64 {
-    f64::from_bits(u64::from(coarse) << 31)
 }
 
 pub struct Collector {
@@ -56,6 +51,9 @@ pub struct Collector {
     /// The length at which to cut; the buffer holds one more offer than this.
     full: usize,
     failure: Option<Error>,
+    /// Scratch for thinning and for sorting.
+    tops: Vec<i32>,
+    entries: Vec<u64>,
 }
 
 const NOBODY: Neighbor = Neighbor { key: f64::INFINITY, row: u32::MAX };
@@ -75,7 +73,12 @@ impl Collector {
             len: 0,
             full: 0,
             failure: None,
+            tops: Vec::new(),
+            entries: Vec::new(),
         };
+        if (RUNGS..usize::MAX).contains(&k) {
+            reserve(&mut collector.tops, room)?;
+        }
         collector.restart(f64::INFINITY);
         Ok(collector)
     }
@@ -111,6 +114,7 @@ impl Collector {
             && self.len > self.k
             && coarse(bound) | PLACE == self.ladder[self.k - 1] | PLACE
         {
+            self.thin();
             self.cut();
         }
         bound > self.limit
@@ -132,6 +136,9 @@ impl Collector {
         rows: &[u32; W],
         count: usize,
     ) {
+        if W == OFFER && self.len == 0 && count >= W {
+            self.limit = self.limit.min(first_limit(keys, self.k));
+        }
         let present = ((1u64 << count.min(W)) - 1) as u32;
         self.offer_marked(s, keys, rows, s.keys_at_most(keys, self.limit) & present);
     }
@@ -172,25 +179,54 @@ impl Collector {
             self.limit = if above < self.limit { above } else { self.limit };
         }
         if len >= self.full {
-            self.cut();
+            self.make_room();
         }
     }
 
-    /// Keeps the best k and learns the worst of them exactly, or makes room if there are fewer.
+    /// Makes room: by dropping rows that cannot matter, or by growing if there are fewer than k.
     #[inline(never)]
-    fn cut(&mut self) {
+    fn make_room(&mut self) {
         if self.len >= self.k {
-            self.worst =
-                *self.found[..self.len].select_nth_unstable_by_key(self.k - 1, Neighbor::rank).1;
-            (self.limit, self.len) = (self.worst.key, self.k);
+            self.thin();
+            if self.k < RUNGS || self.len > self.k + self.k / 4 {
+                self.cut();
+            }
             self.full = self.full.max(self.k + self.k / 2);
-            self.rebuild_ladder();
         } else if let Err(error) = reserve(&mut self.found, self.len) {
             (self.failure, self.len, self.limit) = (Some(error), 0, -1.0);
         } else {
             self.found.resize(self.found.len() + self.len, NOBODY);
             self.full = self.found.len() - OFFER;
         }
+    }
+
+    /// Drops most of the rows beyond the k-th, of which there are at least k, without ordering any.
+    fn thin(&mut self) {
+        let found = &mut self.found[..self.len];
+        if self.k >= RUNGS {
+            self.tops.clear();
+            self.tops.extend(found.iter().map(|neighbor| (neighbor.key.to_bits() >> 32) as i32));
+            let top = threshold(&self.tops, self.k) as u64;
+            self.limit = self.limit.min(f64::from_bits(top << 32 | u64::from(u32::MAX)));
+        }
+        let mut kept = 0;
+        for i in 0..found.len() {
+            let neighbor = found[i];
+            found[kept] = neighbor;
+            kept += usize::from(neighbor.key <= self.limit);
+        }
+        self.len = kept;
+    }
+
+    /// Keeps the best k, and learns the worst of them exactly.
+    #[inline(never)]
+    fn cut(&mut self) {
+        if self.len >= self.k {
+            let found = &mut self.found[..self.len];
+            self.worst = *found.select_nth_unstable_by_key(self.k - 1, Neighbor::rank).1;
+            (self.limit, self.len) = (self.limit.min(self.worst.key), self.k);
+        }
+        self.rebuild_ladder();
     }
 
     fn rebuild_ladder(&mut self) {
@@ -230,9 +266,60 @@ impl Collector {
             return Ok(&sorted[..count]);
         }
         if self.len > self.k {
-            self.cut();
+            self.thin();
         }
-        self.found[..count].sort_unstable_by_key(Neighbor::rank);
-        Ok(&self.found[..count])
+        sort(&mut self.found, self.len, &mut self.entries)?;
+        Ok(&self.found[..count.min(self.len)])
     }
+}
+
+/// A key that at least k of a whole tile's do not exceed: the largest of the least keys in k or
+/// more buckets. It is NaN if that is not worth finding, or if a bucket has no key.
+#[inline(always)]
+fn first_limit<const W: usize>(keys: &[f64; W], k: usize) -> f64 {
+    if k > 8 {
+        return f64::NAN;
+    }
+    let mut least = [u32::MAX; 8];
+    for keys in keys.as_chunks::<8>().0 {
+        least = std::array::from_fn(|i| least[i].min((keys[i].to_bits() >> 32) as u32));
+    }
+    let join = |a: u32, b: u32, buckets: usize| if k > buckets { a.max(b) } else { a.min(b) };
+    let fours: [u32; 4] = std::array::from_fn(|i| join(least[i], least[i + 4], 4));
+    let top = join(join(fours[0], fours[2], 2), join(fours[1], fours[3], 2), 1);
+    f64::from_bits(u64::from(top) << 32 | u64::from(u32::MAX))
+}
+
+/// Sorts the first `len` neighbours. Words sort much faster than ranks, so words are tried first.
+fn sort(found: &mut Vec<Neighbor>, len: usize, entries: &mut Vec<u64>) -> Result<()> {
+    if len > 20 {
+        entries.clear();
+        reserve(entries, len)?;
+        let bits = |neighbor: &Neighbor| neighbor.key.to_bits();
+        // The keys of whole numbers tie often, but have room for the row in their low half.
+        if found[..len].iter().all(|neighbor| bits(neighbor) as u32 == 0) {
+            entries.extend(found[..len].iter().map(|n| bits(n) | u64::from(n.row)));
+            entries.sort_unstable();
+            for (out, &entry) in found.iter_mut().zip(&*entries) {
+                *out = Neighbor { key: f64::from_bits(entry >> 32 << 32), row: entry as u32 };
+            }
+            return Ok(());
+        }
+        let place = len.next_power_of_two() as u64 - 1;
+        entries.extend((0..).zip(&found[..len]).map(|(i, n)| bits(n) & !place | i));
+        entries.sort_unstable();
+        let room = found.len().max(2 * len);
+        reserve(found, room - found.len())?;
+        found.resize(room, NOBODY);
+        found.copy_within(..len, len);
+        for (i, entry) in entries.iter().enumerate() {
+            found[i] = found[len + (entry & place) as usize];
+        }
+        for run in found[..len].chunk_by_mut(|a, b| bits(a) ^ bits(b) <= place) {
+            run.sort_unstable_by_key(Neighbor::rank);
+        }
+    } else {
+        found[..len].sort_unstable_by_key(Neighbor::rank);
+    }
+    Ok(())
 }

@@ -210,7 +210,9 @@ impl Engine for Dense {
         match &self.way {
             Way::Scan(_) => Ok(()),
             Way::Screen(_, screen) => screen.homes(self.embed(queries, ids)?, homes),
-            Way::Tree(tree, _) => Ok(tree.homes(&self.embed(queries, ids)?, homes)),
+            Way::Tree(tree, _) => {
+                Ok(tree.homes(self.embed(queries, ids)?.chunks_exact(self.width()), homes))
+            }
         }
     }
 

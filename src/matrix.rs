@@ -19,6 +19,8 @@ pub fn task_rows(features: usize) -> usize {
 
 pub trait Element: Plain + Default {
     fn widen(self) -> f64;
+    /// The nearest float32.
+    fn single(self) -> f32;
     /// Exact for the values that this type holds.
     fn narrow(value: f64) -> Self;
 }
@@ -29,6 +31,11 @@ macro_rules! element {
             #[inline(always)]
             fn widen(self) -> f64 {
                 self as f64
+            }
+
+            #[inline(always)]
+            fn single(self) -> f32 {
+                self as f32
             }
 
             #[inline(always)]

@@ -8,7 +8,7 @@ use crate::distance::{Embedding, Family, Scale, Sums};
 use crate::error::Result;
 use crate::matrix::{Element, Store, Survey, each_type, task_rows};
 use crate::pool::Job;
-use crate::simd::{Simd, prefetch};
+use crate::simd::{Simd, prefetch, prefetch_all};
 
 /// A query's point, and what has been found for it.
 pub struct Query<'a> {
@@ -64,6 +64,18 @@ impl Points {
         self.store.bytes() + self.scales.as_ref().map_or(0, Buffer::bytes)
     }
 
+    pub fn row_bytes(&self) -> usize {
+        each_type!(&self.store.values, values => size_of_val(&values[..self.width()]))
+    }
+
+    /// What makes a point of a stored row.
+    #[inline(always)]
+    pub fn scale(&self, row: u32) -> Scale {
+        self.scales
+            .as_ref()
+            .map_or(Scale { shift: 0.0, length: 1.0 }, |scales| scales[row as usize])
+    }
+
     /// Whether the points are the stored values themselves.
     pub fn are_stored(&self) -> bool {
         self.scales.is_none()
@@ -109,12 +121,11 @@ impl Points {
         });
     }
 
-    /// Starts to fetch a row. The hardware follows a longer one by itself.
+    /// Starts to fetch a row.
     #[inline(always)]
     pub fn prefetch(&self, row: u32) {
         each_type!(&self.store.values, values => {
-            let row = &values[row as usize * self.width()..][..self.width()];
-            row.iter().step_by(64 / size_of_val(&row[0])).take(8).for_each(prefetch);
+            prefetch_all(&values[row as usize * self.width()..][..self.width()]);
         });
         if let Some(scales) = &self.scales {
             prefetch(&scales[row as usize]);

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::batch::{Batch, Deliver};
+use crate::batch::{Batch, Begin, Deliver};
 use crate::buffer::{collected, filled, reserve};
 use crate::collect::Neighbor;
 use crate::error::{Result, require};
 use crate::index::{Index, MOST_ROWS};
 use crate::pool::Job;
+use crate::simd::prefetch_all;
 use crate::table::Table;
 use crate::vote::{Ballot, Tally};
 
@@ -74,9 +75,14 @@ impl<'a> Search<'a> {
         // Sorted queries finish out of order, and atomics let any thread write anywhere.
         let (distances, rows) = (shared(distances), shared(rows));
         let (first, wanted) = (range.start, k + usize::from(self.queries.is_none()));
-        self.each(range, wanted, &|_| f64::INFINITY, &|query, neighbors| {
-            let at = (query - first) * k..(query - first + 1) * k;
-            let (distances, rows) = (&distances[at.clone()], &rows[at]);
+        let at = |query: usize| (query - first) * k..(query - first + 1) * k;
+        let begin = |query: usize| {
+            prefetch_all(&distances[at(query)]);
+            prefetch_all(&rows[at(query)]);
+            f64::INFINITY
+        };
+        self.each(range, wanted, &begin, &|query, neighbors| {
+            let (distances, rows) = (&distances[at(query)], &rows[at(query)]);
             self.first_k(query, neighbors, (k, rooted), |place, distance, row| {
                 distances[place].store(distance.to_bits(), Relaxed);
                 rows[place].store(row.into(), Relaxed);
@@ -169,13 +175,7 @@ impl<'a> Search<'a> {
         neighbors.iter().filter(move |neighbor| neighbor.row != own)
     }
 
-    fn each(
-        &self,
-        range: Range<usize>,
-        k: usize,
-        limit: &(dyn Fn(usize) -> f64 + Sync),
-        deliver: Deliver,
-    ) -> Result<()> {
+    fn each(&self, range: Range<usize>, k: usize, begin: Begin, deliver: Deliver) -> Result<()> {
         let (index, job) = (self.index, self.job);
         let step = if self.queries.is_some() {
             SLAB
@@ -191,7 +191,7 @@ impl<'a> Search<'a> {
                     (own.view(), slab.start)
                 }
             };
-            let batch = Batch { index, queries: &queries, k, limit: &|id| limit(id + offset), job };
+            let batch = Batch { index, queries: &queries, k, begin: &|id| begin(id + offset), job };
             batch.run(slab.start - offset..slab.end - offset, &|id, neighbors| {
                 if self.can_vanish {
                     self.check_underflow((&queries, id), id + offset, neighbors)?;

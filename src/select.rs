@@ -1,9 +1,44 @@
-//! Selecting and sorting on a job's threads, with no long serial step.
+//! Selecting without branches; and selecting and sorting on a job's threads, with no long serial step.
 
 use crate::buffer::{Buffer, collected, filled};
 use crate::error::Result;
 use crate::matrix::TASK_VALUES;
 use crate::pool::Job;
+
+/// A value that at least `k` of these do not exceed, and few more unless they tie; the largest if
+/// there are fewer. It is found by bisection, since counting vectorises and has no branch to miss.
+#[inline(always)]
+pub fn threshold(values: &[i32], k: usize) -> i32 {
+    let (mut low, mut high) =
+        values.iter().fold((i32::MAX, i32::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+    while low < high {
+        let middle = ((i64::from(low) + i64::from(high)) >> 1) as i32;
+        let count = values.iter().map(|&value| u32::from(value <= middle)).sum::<u32>() as usize;
+        if count.wrapping_sub(k) <= k / 8 + 1 {
+            return middle;
+        }
+        (low, high) = std::hint::select_unpredictable(count < k, (middle + 1, high), (low, middle));
+    }
+    high
+}
+
+/// Orders entries by their high halves, by counting. Halves that are close may share a place.
+pub fn sort_roughly(entries: &mut [u64]) -> Result<()> {
+    let highs = entries.iter().map(|entry| (entry >> 32) as u32);
+    let (low, high) = highs.fold((u32::MAX, 0), |(low, high), v| (low.min(v), high.max(v)));
+    let span = high.saturating_sub(low) as usize;
+    let shift = (span / (2 * entries.len() + 1) + 1).next_power_of_two().ilog2();
+    let place = |entry: u64| (((entry >> 32) as u32 - low) >> shift) as usize;
+    let (copy, mut starts) = (entries.to_vec(), filled((span >> shift) + 1, 0u32)?);
+    copy.iter().for_each(|&entry| starts[place(entry)] += 1);
+    starts.iter_mut().fold(0, |sum, start| sum + std::mem::replace(start, sum));
+    for entry in copy {
+        let start = &mut starts[place(entry)];
+        entries[*start as usize] = entry;
+        *start += 1;
+    }
+    Ok(())
+}
 
 /// As `sort_unstable`: halves are split off until there are pieces for every thread.
 pub fn sort(entries: &mut [u64], job: &Job) -> Result<()> {

@@ -2,8 +2,9 @@
 
 use ndarray::ArrayViewMut2;
 
-use super::codes::{Coded, Frame};
+use super::codes::{Coded, Coder, Frame};
 use super::design::Design;
+use super::kernel::Band;
 use super::lanes::apart;
 use super::view::View;
 use super::{Cell, Screen};
@@ -16,6 +17,9 @@ use crate::simd::dispatch;
 
 /// The views that set a cell's grid: trades the time to fit against how many rows are clamped.
 const FRAME_SAMPLE: usize = 128;
+/// These trade how tightly a band's one cut fits its rows against how often cuts are worked out.
+const BANDS_PER_CELL: usize = 64;
+const MOST_BAND_TILES: usize = 32;
 
 /// The view of each row, by its place in the problem's rows.
 struct Views<'a> {
@@ -68,11 +72,13 @@ impl<'a> Views<'a> {
         }
     }
 
+    /// Reads the view of the first entry, and starts to fetch a later one.
     #[inline(always)]
-    fn prefetch(&self, place: usize) {
-        if self.projected.is_none() {
-            self.problem.points.prefetch(self.problem.rows[place]);
+    fn read_ahead(&self, entries: &[u64], out: &mut [f64]) {
+        if let (None, Some(&ahead)) = (&self.projected, entries.get(4)) {
+            self.problem.points.prefetch(self.problem.rows[ahead as u32 as usize]);
         }
+        self.read(entries[0] as u32 as usize, out);
     }
 }
 
@@ -130,7 +136,6 @@ impl Screen {
 
         let line = coder.shape.lanes * coder.shape.wide;
         let (tile_rows, words) = (line / coder.code.lanes(), coder.code.words(width));
-        let tile_len = tile_rows * words + 2 * line;
         let (mut cells, mut members, mut tile_count) = (Vec::new(), Vec::new(), 0);
         let mut rest = &entries[..];
         for number in 0..centres.count() {
@@ -161,50 +166,109 @@ impl Screen {
             )?;
         }
 
-        let mut tiles = Buffer::<u32>::zeroed(tile_count * tile_len)?;
-        let (mut rows, mut rings) =
-            (Buffer::zeroed(tile_count * line)?, Buffer::zeroed(tile_count)?);
+        let mut codes = Buffer::zeroed(tile_count * tile_rows * words)?;
+        let (mut terms, mut rows) =
+            (Buffer::zeroed(tile_count * 2 * line)?, Buffer::zeroed(tile_count * line)?);
+        let (mut rings, mut bands) = (Buffer::zeroed(tile_count)?, Buffer::zeroed(tile_count)?);
+        let mut rest = Piece {
+            codes: &mut codes,
+            terms: &mut terms,
+            rows: &mut rows,
+            rings: &mut rings,
+            bands: &mut bands,
+        };
         let step = task_rows(width * tile_rows);
-        let mut rests = (&mut tiles[..], &mut rows[..], &mut rings[..]);
-        let pieces = cells
-            .iter()
-            .zip(&members)
-            .flat_map(|(cell, own)| own.chunks(step * tile_rows).map(move |piece| (cell, piece)));
-        let tasks = collected(pieces.map(|(cell, piece)| {
-            let count = piece.len().div_ceil(tile_rows);
-            let tiles = rests.0.split_off_mut(..count * tile_len).unwrap_or_default();
-            let rows = rests.1.split_off_mut(..count * line).unwrap_or_default();
-            (cell, piece, tiles, rows, rests.2.split_off_mut(..count).unwrap_or_default())
+        let tasks = cells.iter().zip(&members).flat_map(|(cell, own)| {
+            let firsts = cell.tiles.clone().step_by(step);
+            firsts.zip(own.chunks(step * tile_rows)).map(move |(first, own)| (cell, first, own))
+        });
+        let tasks = collected(tasks.map(|(cell, first, own)| {
+            (
+                rest.split_off(own.len().div_ceil(tile_rows), line, tile_rows * words),
+                cell,
+                first,
+                own,
+            )
         }))?;
-        job.each(count * (width * 3 + 100), tasks.into_iter(), |(cell, piece, tiles, rows, rings)| {
-            let (mut row_view, mut coded) = (filled(width, 0.0)?, Coded::new(width)?);
-            let lanes = coder.code.lanes();
-            rows.fill(u32::MAX);
-            dispatch!(isa, _ => {
-                for (number, own) in piece.chunks(tile_rows).enumerate() {
-                    let (codes, rest) = tiles[number * tile_len..][..tile_len].split_at_mut(tile_rows * words);
-                    rest[line..].fill(f32::INFINITY.to_bits());
-                    rings[number] = [Entry::gap(own[0])[0], Entry::gap(own[own.len() - 1])[1]];
-                    for (i, &entry) in own.iter().enumerate() {
-                        let (place, lane) = (entry as u32 as usize, i * lanes);
-                        if let Some(&ahead) = piece.get(number * tile_rows + i + 4) {
-                            views.prefetch(ahead as u32 as usize);
-                        }
-                        views.read(place, &mut row_view);
-                        let (scale, bias) = coder.row(&cell.frame, &row_view, &mut coded);
-                        (rest[lane], rest[line + lane]) = (scale.to_bits(), bias.to_bits());
-                        rows[number * line + lane] = problem.rows[place];
-                        for first in 0..lanes {
-                            for (out, word) in codes.chunks_exact_mut(line).zip(coded.words[first..].iter().step_by(lanes)) {
-                                out[lane + first] = *word;
-                            }
+        job.each(count * (width * 3 + 100), tasks.into_iter(), |(piece, cell, first, own)| {
+            dispatch!(isa, _ => piece.fill(&views, &coder, cell, first, own))
+        })?;
+        drop(views);
+        Ok(Self { isa, view, centres, coder, cells, codes, terms, rows, rings, bands })
+    }
+}
+
+/// Some tiles of one cell, to be filled.
+struct Piece<'a> {
+    codes: &'a mut [u32],
+    terms: &'a mut [u32],
+    rows: &'a mut [u32],
+    rings: &'a mut [[f32; 2]],
+    bands: &'a mut [Band],
+}
+
+impl<'a> Piece<'a> {
+    fn split_off(&mut self, tiles: usize, line: usize, tile_words: usize) -> Self {
+        fn front<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+            rest.split_off_mut(..len).unwrap_or_default()
+        }
+        Self {
+            codes: front(&mut self.codes, tiles * tile_words),
+            terms: front(&mut self.terms, tiles * 2 * line),
+            rows: front(&mut self.rows, tiles * line),
+            rings: front(&mut self.rings, tiles),
+            bands: front(&mut self.bands, tiles),
+        }
+    }
+
+    /// Codes the rows of `entries`. `first` is the number of this piece's first tile.
+    #[inline(always)]
+    fn fill(
+        self,
+        views: &Views,
+        coder: &Coder,
+        cell: &Cell,
+        first: usize,
+        entries: &[u64],
+    ) -> Result<()> {
+        let (width, lanes) = (views.view.width(), coder.code.lanes());
+        let line = coder.shape.lanes * coder.shape.wide;
+        let (tile_rows, tile_words) = (line / lanes, line / lanes * coder.code.words(width));
+        let (mut view, mut coded) = (filled(width, 0.0)?, Coded::new(width)?);
+        let band_tiles = (cell.tiles.len() / BANDS_PER_CELL).clamp(1, MOST_BAND_TILES);
+        self.rows.fill(u32::MAX);
+        for (number, own) in entries.chunks(band_tiles * tile_rows).enumerate() {
+            let tiles = number * band_tiles..number * band_tiles + own.len().div_ceil(tile_rows);
+            let mut step = 0.0;
+            if coder.code.is_dot() && coder.code.is_banded(width) {
+                for i in 0..own.len() {
+                    views.read_ahead(&own[i..], &mut view);
+                    step = coder.step(&cell.frame, &view, &mut coded).max(step);
+                }
+            }
+            let mut band =
+                Band { end: (first + tiles.end) as u32, scale: 0.0, least_bias: f32::MAX };
+            for (tile, own) in tiles.clone().zip(own.chunks(tile_rows)) {
+                let codes = &mut self.codes[tile * tile_words..][..tile_words];
+                let (scales, biases) = self.terms[tile * 2 * line..][..2 * line].split_at_mut(line);
+                biases.fill(f32::INFINITY.to_bits());
+                self.rings[tile] = [Entry::gap(own[0])[0], Entry::gap(own[own.len() - 1])[1]];
+                for (i, &entry) in own.iter().enumerate() {
+                    views.read_ahead(&entries[tile * tile_rows + i..], &mut view);
+                    let (scale, bias) = coder.row(&cell.frame, &view, step, &mut coded);
+                    (band.scale, band.least_bias) = (scale, band.least_bias.min(bias));
+                    (scales[i * lanes], biases[i * lanes]) = (scale.to_bits(), bias.to_bits());
+                    self.rows[tile * line + i * lanes] = views.problem.rows[entry as u32 as usize];
+                    for lane in 0..lanes {
+                        let words = coded.words[lane..].iter().step_by(lanes);
+                        for (out, word) in codes.chunks_exact_mut(line).zip(words) {
+                            out[i * lanes + lane] = *word;
                         }
                     }
                 }
-            });
-            Ok(())
-        })?;
-        drop(views);
-        Ok(Self { isa, view, centres, coder, cells, tiles, rows, rings })
+            }
+            self.bands[tiles].fill(band);
+        }
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@
 use ndarray::Array2;
 
 use super::lanes::{norm, reduce};
+use super::probe::ordered;
 use super::projection::{multiply, narrowed, zeros};
 use crate::buffer::{collected, filled};
 use crate::error::Result;
@@ -84,8 +85,7 @@ impl Centres {
             for (cell, dots) in cells.iter_mut().zip(lines) {
                 // Ordered bits, with the cell's number in the lowest ones.
                 let scores = dots.iter().zip(&self.half_squares).enumerate().map(|(cell, (dot, half))| {
-                    let bits = (half - dot).to_bits() as i32;
-                    (bits ^ (bits >> 31 & i32::MAX)) & !(MOST_CELLS as i32 - 1) | cell as i32
+                    ordered((half - dot).to_bits() as i32) & !(MOST_CELLS as i32 - 1) | cell as i32
                 });
                 *cell = scores.fold(i32::MAX, i32::min) as u32 % MOST_CELLS as u32;
             }

@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use zerocopy::IntoBytes;
 
-use super::lanes::{larger, total};
+use super::lanes::{larger, total, whole};
 use crate::buffer::filled;
 use crate::error::Result;
 use crate::simd::Shape;
@@ -17,6 +17,8 @@ pub const MOST_FEATURES: usize = 1 << 16;
 /// The features whose products the 16-bit halves of a lane hold between folds. Trades the cost of
 /// folding against the fineness of the codes.
 pub const CHUNK: usize = 128;
+/// The longest codes, in words, whose rows share scales. They are within one chunk.
+pub const BAND_WORDS: usize = 16;
 /// The length of the 64 scaled values that meet in one half. Rounding adds at most 4, and
 /// 181.01² < 32,768, so by Cauchy and Schwarz the half's true sum fits however it wraps on the way.
 const HALF_LENGTH: f32 = 177.0;
@@ -64,6 +66,11 @@ impl Code {
     #[inline(always)]
     pub fn lanes(self) -> usize {
         if self == Self::SumOfGaps { 2 } else { 1 }
+    }
+
+    /// Whether codes are so short that making scores would cost as much as making sums.
+    pub fn is_banded(self, width: usize) -> bool {
+        self.words(width) <= BAND_WORDS
     }
 
     /// The words of a code with this many features.
@@ -158,24 +165,42 @@ pub struct Terms {
 /// The sums over the lanes whose features meet in the low and in the high half of a 32-bit lane.
 #[inline(always)]
 fn halves(lanes: [f32; 8]) -> [f32; 2] {
+    let lanes = whole(lanes);
     [(lanes[0] + lanes[4]) + (lanes[1] + lanes[5]), (lanes[2] + lanes[6]) + (lanes[3] + lanes[7])]
 }
 
 impl Coder {
-    /// Codes a row, and returns its scale and bias.
+    /// Codes a row with a step of at least `least_step`, and returns its scale and bias.
     #[inline(always)]
-    pub fn row(&self, frame: &Frame, view: &[f64], coded: &mut Coded) -> (f32, f32) {
-        self.encode(frame, view, self.shape.row_offset, coded);
+    pub fn row(
+        &self,
+        frame: &Frame,
+        view: &[f64],
+        least_step: f32,
+        coded: &mut Coded,
+    ) -> (f32, f32) {
+        self.place(frame, view, 1.0, coded);
+        coded.step = larger(coded.step, least_step);
+        self.round(self.shape.row_offset, coded);
         if self.code.is_dot() {
-            (-coded.step, self.floor(coded) as f32)
+            (coded.step, self.floor(coded) as f32)
         } else {
             (1.0, -coded.error as f32)
         }
     }
 
+    /// The finest step that a row allows.
+    #[inline(always)]
+    pub fn step(&self, frame: &Frame, view: &[f64], coded: &mut Coded) -> f32 {
+        self.place(frame, view, 1.0, coded);
+        coded.step
+    }
+
+    /// A query's dot-product code is negated, so that under every code nearer rows have lower sums.
     #[inline(always)]
     pub fn query(&self, frame: &Frame, view: &[f64], coded: &mut Coded) -> Terms {
-        self.encode(frame, view, 0, coded);
+        self.place(frame, view, -1.0, coded);
+        self.round(0, coded);
         if self.code.is_dot() {
             Terms {
                 base: self.floor(coded) - UNDERFLOW,
@@ -194,25 +219,18 @@ impl Coder {
             - coded.error * (1.0 + 1.0 / self.coarseness) * (1.0 + SLACK)
     }
 
+    /// Measures a view from the frame, and finds the finest step at which no sum can overflow.
     #[inline(always)]
-    fn encode(&self, frame: &Frame, view: &[f64], offset: i32, coded: &mut Coded) {
-        let scale = if self.code.is_dot() { 1.0 } else { frame.step.recip() };
+    fn place(&self, frame: &Frame, view: &[f64], sign: f64, coded: &mut Coded) {
+        let scale = if self.code.is_dot() { sign } else { frame.step.recip() };
         for ((out, value), origin) in
             coded.values.as_flattened_mut().iter_mut().zip(view).zip(&frame.origin)
         {
             *out = ((value - origin) * scale) as f32;
         }
-        match self.code {
-            Code::Bytes => self.round_freely::<false>(offset, coded),
-            Code::Shorts => self.round_freely::<true>(0, coded),
-            Code::SumOfGaps => round_to_grid(coded, |a, b| a + b),
-            Code::LargestGap => round_to_grid(coded, larger),
+        if !self.code.is_dot() {
+            return;
         }
-    }
-
-    /// Rounds with the finest step at which no sum can overflow.
-    #[inline(always)]
-    fn round_freely<const SHORTS: bool>(&self, offset: i32, coded: &mut Coded) {
         let (mut peaks, mut half, mut square) = ([0.0; 8], 0.0, 0.0);
         for chunk in coded.values.chunks(CHUNK / 8) {
             let mut squares = [0.0; 8];
@@ -224,9 +242,10 @@ impl Coder {
             (half, square) = (larger(half, larger(low, high)), square + f64::from(low + high));
         }
         let peak = total(peaks, larger);
-        let step = larger(
+        coded.square = square;
+        coded.step = larger(
             LEAST_STEP,
-            match (SHORTS, self.shape.halves) {
+            match (self.code == Code::Shorts, self.shape.halves) {
                 (true, _) => larger(peak / 32_000.0, (square as f32).sqrt() / SHORTS_LENGTH),
                 (_, true) => {
                     larger(peak / self.shape.largest_byte as f32, half.sqrt() / HALF_LENGTH)
@@ -234,8 +253,21 @@ impl Coder {
                 (_, false) => peak / self.shape.largest_byte as f32,
             },
         );
+    }
 
-        let (inverse, mut error) = (step.recip(), 0.0);
+    #[inline(always)]
+    fn round(&self, offset: i32, coded: &mut Coded) {
+        match self.code {
+            Code::Bytes => self.round_to_step::<false>(offset, coded),
+            Code::Shorts => self.round_to_step::<true>(0, coded),
+            Code::SumOfGaps => round_to_grid(coded, |a, b| a + b),
+            Code::LargestGap => round_to_grid(coded, larger),
+        }
+    }
+
+    #[inline(always)]
+    fn round_to_step<const SHORTS: bool>(&self, offset: i32, coded: &mut Coded) {
+        let (step, inverse, mut error) = (coded.step, coded.step.recip(), 0.0);
         let bytes = if SHORTS { 16 } else { 8 };
         let chunks = coded
             .values
@@ -268,7 +300,7 @@ impl Coder {
         if !self.shape.halves {
             coded.starts[0] = coded.starts.iter().fold(0, |sum, &start| sum.wrapping_add(start));
         }
-        (coded.step, coded.square, coded.error) = (step, square, error);
+        coded.error = error;
     }
 }
 

@@ -5,7 +5,7 @@ use super::cells::{Centres, MOST_CELLS};
 use super::codes::{Code, Coded, Coder, Frame, MOST_FEATURES};
 use super::lanes::{apart, reduce};
 use super::projection::Projection;
-use super::recheck_cycles;
+use super::recheck::miss_cycles;
 use super::view::View;
 use crate::buffer::{collected, filled};
 use crate::distance::{raise, root};
@@ -142,13 +142,14 @@ impl<'a> Scene<'a> {
     /// The cycles to sweep one row.
     fn sweep_cycles(&self, code: Code, width: usize) -> f64 {
         let per_word = if code == Code::LargestGap { 8 } else { 4 };
-        (code.words(width) * per_word + 10 * code.lanes()) as f64
+        let finishing = if code.is_banded(width) { 6 } else { 12 };
+        (code.words(width) * per_word + finishing * code.lanes()) as f64
             / self.problem.isa.shape().bytes_per_cycle
     }
 
     /// This scene under as many of the directions as promise the least work.
     fn projected(&self, projection: Projection, job: &Job) -> Result<Self> {
-        let (isa, most, features) = (self.problem.isa, projection.components(), self.view.width());
+        let (isa, most) = (self.problem.isa, projection.components());
         let (probes, rows) =
             (projection.apply(isa, &self.probes)?, projection.apply(isa, &self.rows)?);
         let mut survivors = [0.0; COMPONENTS.len()];
@@ -169,7 +170,7 @@ impl<'a> Scene<'a> {
         });
         let cycles = |&(components, survivors): &(usize, f64)| {
             self.problem.rows.len() as f64 * self.sweep_cycles(Code::Bytes, components)
-                + survivors * recheck_cycles(features)
+                + survivors * miss_cycles(self.problem.points, self.problem.distance)
         };
         let choices =
             COMPONENTS.into_iter().zip(survivors).filter(|&(components, _)| components <= most);
@@ -235,7 +236,7 @@ impl<'a> Scene<'a> {
             let rechecks = survivors as f64 * self.weight() + 3.0 * k + 16.0;
             let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
             let cycles = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width)
-                + rechecks * recheck_cycles(features)
+                + rechecks * miss_cycles(self.problem.points, self.problem.distance)
                 + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
                 + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 2000) as f64
                 + 150.0 * k;
@@ -256,6 +257,7 @@ impl<'a> Scene<'a> {
             coder.row(
                 &Frame::new(code, &centres.views[cell as usize * width..][..width], &[]),
                 row,
+                0.0,
                 &mut coded,
             );
             coded.coarseness()

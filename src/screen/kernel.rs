@@ -1,12 +1,13 @@
 //! The screen's tile loop: a few queries against tiles of coded rows, with the sums in registers.
 //!
-//! A tile has one 32-bit lane for each row. It holds the rows' first words, then their second
-//! words and so on, then their scales and their biases. Nothing is written unless a row survives.
+//! A tile has one 32-bit lane for each row, and holds the rows' first words, then their second
+//! words and so on. Nothing is written unless a row survives.
+#![allow(clippy::needless_range_loop)] // Counted loops unroll into registers.
 
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::codes::{CHUNK, Code};
+use super::codes::{BAND_WORDS, CHUNK, Code};
 use super::probe::Probe;
 use crate::simd::{Isa, Simd, dispatch, with};
 
@@ -14,78 +15,136 @@ use crate::simd::{Isa, Simd, dispatch, with};
 pub const GROUP: usize = 6;
 /// The most vectors side by side in a tile.
 const WIDE: usize = 4;
+/// A loop takes its code as a constant place in this list, and so compiles with no choice left in it.
+const CODES: [Code; 4] = [Code::Bytes, Code::Shorts, Code::SumOfGaps, Code::LargestGap];
 
 #[derive(Clone, Copy)]
 pub struct Tiles<'a> {
     pub code: Code,
     /// The words of one row's code.
     pub words: usize,
-    pub data: &'a [u32],
+    pub codes: &'a [u32],
+    /// For each tile, the scale in each lane and then the bias.
+    pub terms: &'a [u32],
     /// The row in each lane of each tile, or `u32::MAX`.
     pub rows: &'a [u32],
+    /// The band of each tile; empty where every row has a scale of its own.
+    pub bands: &'a [Band],
 }
 
-/// Gives each probe the rows of `range` that pass its cut. It stops early once a probe is full,
-/// and returns the next tile. A group has 1, 2, 3 or `GROUP` probes.
-pub fn sweep(isa: Isa, tiles: Tiles, range: Range<usize>, group: &mut [&mut Probe]) -> usize {
+/// Tiles whose rows share one scale, so that their sums can be judged without making scores.
+#[derive(Clone, Copy, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
+#[repr(C)]
+pub struct Band {
+    /// The tile after the last.
+    pub end: u32,
+    pub scale: f32,
+    pub least_bias: f32,
+}
+
+/// Which tiles of a range to visit, and what to do there. A stride is a power of two.
+pub enum Task<'a> {
+    /// Writes every score of the tiles whose number is a multiple of the stride, probe by probe.
+    Sample { stride: usize, scores: &'a mut [u32] },
+    /// Gives each probe the rows that pass its cut, in the tiles that were not sampled.
+    Sift { stride: Option<usize> },
+}
+
+/// Stops early once a probe is full, and returns the next tile. A group has a `group_size`.
+pub fn sweep(
+    isa: Isa,
+    tiles: &Tiles,
+    range: Range<usize>,
+    task: Task,
+    group: &mut [&mut Probe],
+) -> usize {
     #[inline(always)]
     fn by_code<S: Simd, const Q: usize>(
         s: S,
-        tiles: Tiles,
-        range: Range<usize>,
+        work: (&Tiles, Range<usize>, Task),
         group: &mut [&mut Probe; Q],
     ) -> usize {
-        // Each arm passes a constant, and so compiles a loop with no choice left in it.
-        match tiles.code {
-            Code::Bytes => with!(s, s => pass(s, Code::Bytes, tiles, range, group)),
-            Code::Shorts => with!(s, s => pass(s, Code::Shorts, tiles, range, group)),
-            Code::SumOfGaps => with!(s, s => pass(s, Code::SumOfGaps, tiles, range, group)),
-            Code::LargestGap => with!(s, s => pass(s, Code::LargestGap, tiles, range, group)),
+        match work.0.code {
+            Code::Bytes => with!(s => pass::<S, Q, 0>(s, work, group)),
+            Code::Shorts => with!(s => pass::<S, Q, 1>(s, work, group)),
+            Code::SumOfGaps => with!(s => pass::<S, Q, 2>(s, work, group)),
+            Code::LargestGap => with!(s => pass::<S, Q, 3>(s, work, group)),
         }
     }
+    let work = (tiles, range, task);
     dispatch!(isa, s => match group {
-        [a] => by_code(s, tiles, range, &mut [a]),
-        [a, b] => by_code(s, tiles, range, &mut [a, b]),
-        [a, b, c] => by_code(s, tiles, range, &mut [a, b, c]),
-        [a, b, c, d, e, f] => by_code(s, tiles, range, &mut [a, b, c, d, e, f]),
+        [a] => by_code(s, work, &mut [a]),
+        [a, b] => by_code(s, work, &mut [a, b]),
+        [a, b, c] => by_code(s, work, &mut [a, b, c]),
+        [a, b, c, d, e, f] => by_code(s, work, &mut [a, b, c, d, e, f]),
         _ => unreachable!("no such group"),
     })
 }
 
 /// The size of the next group, when this many probes are left.
 pub fn group_size(left: usize) -> usize {
-    if left >= GROUP {
-        GROUP
-    } else if left == 4 {
-        2
-    } else {
-        left.min(3)
+    match left {
+        GROUP.. => GROUP,
+        4 => 2,
+        _ => left.min(3),
     }
 }
 
 #[inline(always)]
-fn pass<S: Simd, const Q: usize>(
+fn pass<S: Simd, const Q: usize, const CODE: usize>(
     s: S,
-    code: Code,
-    tiles: Tiles,
-    range: Range<usize>,
+    (tiles, range, task): (&Tiles, Range<usize>, Task),
     group: &mut [&mut Probe; Q],
 ) -> usize {
     let (lanes, wide, words) = (S::SHAPE.lanes, S::SHAPE.wide, tiles.words);
-    let line = lanes * wide;
+    let (code, line) = (CODES[CODE], lanes * wide);
     let code_len = words / code.lanes() * line;
     let chunk = if code == Code::Bytes && S::SHAPE.halves { CHUNK / 4 } else { usize::MAX };
-    let mut lanes_of = group.each_mut().map(|probe| probe.lane());
-    let queries: [&[u32]; Q] = from_fn(|q| &lanes_of[q].words[..words]);
-    let starts: [&[u32]; Q] = from_fn(|q| lanes_of[q].starts);
     let (factors, cuts): ([f32; Q], [f32; Q]) =
-        (from_fn(|q| lanes_of[q].terms.factor), from_fn(|q| lanes_of[q].cut));
+        (from_fn(|q| group[q].terms.factor), from_fn(|q| group[q].cut()));
+    let mut parts = group.each_mut().map(
+        #[inline(always)]
+        |probe| (&probe.coded, &probe.terms, &mut probe.waiting),
+    );
+    let queries: [&[u32]; Q] = from_fn(|q| &parts[q].0.words[..words]);
+    let starts: [&[u32]; Q] = from_fn(|q| &parts[q].0.starts[..]);
+    let first_starts = from_fn(|q| starts[q][0]);
 
-    for tile in range.clone() {
-        let (codes, rest) =
-            tiles.data[tile * (code_len + 2 * line)..][..code_len + 2 * line].split_at(code_len);
-        let mut sums =
-            add_up(s, code, codes, &queries, 0..words.min(chunk), from_fn(|q| starts[q][0]));
+    let (mut tile, step, skip, mut sampled) = match task {
+        Task::Sample { stride, scores } => {
+            (range.start.next_multiple_of(stride), stride, Skip::NONE, Some(scores))
+        }
+        Task::Sift { stride } => (range.start, 1, stride.map_or(Skip::NONE, Skip::multiples), None),
+    };
+    let banded = !tiles.bands.is_empty() && sampled.is_none();
+    let mut skimmer =
+        Skimmer { words: [[0; BAND_WORDS]; Q], starts: first_starts, cuts: [0; Q], skip };
+    if banded {
+        for q in 0..Q {
+            skimmer.words[q][..words].copy_from_slice(queries[q]);
+        }
+    }
+    let (mut band_end, mut written, mut scores) = (0, 0, [0; 16 * WIDE]);
+    while tile < range.end {
+        if banded {
+            if tile >= band_end {
+                let band = tiles.bands[tile];
+                band_end = range.end.min(band.end as usize);
+                skimmer.cuts = from_fn(|q| band.sum_cut(cuts[q], factors[q]));
+            }
+            tile = with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..band_end));
+            if tile == band_end {
+                continue;
+            }
+        }
+        let this = tile;
+        tile += step;
+        if skip.has(this) {
+            continue;
+        }
+
+        let codes = &tiles.codes[this * code_len..][..code_len];
+        let mut sums = add_up(s, code, codes, &queries, 0..words.min(chunk), first_starts);
         for number in 1..words.div_ceil(chunk) {
             let range = number * chunk..words.min((number + 1) * chunk);
             let more = add_up(s, code, codes, &queries, range, from_fn(|q| starts[q][number]));
@@ -95,44 +154,137 @@ fn pass<S: Simd, const Q: usize>(
                 }
             }
         }
-
-        let mut passed = 0;
+        let terms = &tiles.terms[this * 2 * line..][..2 * line];
+        let mut passing = 0u32;
         for q in 0..Q {
             for v in 0..wide {
-                sums[q][v] = s.score(
-                    sums[q][v],
-                    s.load(&rest[v * lanes..]),
-                    s.load(&rest[line + v * lanes..]),
-                    factors[q],
-                );
+                let (scales, biases) = (&terms[v * lanes..], &terms[line + v * lanes..]);
+                sums[q][v] = s.score(sums[q][v], s.load(scales), s.load(biases), factors[q]);
             }
             let mut least = sums[q][0];
-            for &scores in &sums[q][1..wide] {
-                least = s.min(least, scores);
+            for v in 1..wide {
+                least = s.min(least, sums[q][v]);
             }
-            passed |= s.scores_at_most(least, cuts[q]);
+            passing |= u32::from(s.scores_at_most(least, cuts[q]) != 0) << q;
         }
-        if passed != 0 {
-            let (mut scores, mut marks, mut passing) = ([[0; 16 * WIDE]; Q], [0u64; Q], 0u32);
+        if let Some(scores) = &mut sampled {
+            let each = scores.len() / Q;
+            for q in 0..Q {
+                let out = &mut scores[q * each + written..][..line];
+                for v in 0..wide {
+                    s.store(sums[q][v], &mut out[v * lanes..]);
+                }
+            }
+            written += line;
+        } else if passing != 0 {
+            // Only this copy is indexed by a variable, so the sums stay in registers.
+            let mut spilled = [[s.splat(0); Q]; WIDE];
             for q in 0..Q {
                 for v in 0..wide {
-                    s.store(sums[q][v], &mut scores[q][v * lanes..]);
-                    marks[q] |= u64::from(s.scores_at_most(sums[q][v], cuts[q])) << (v * lanes);
+                    spilled[v][q] = sums[q][v];
                 }
-                passing |= u32::from(marks[q] != 0) << q;
             }
-            let mut full = false;
+            let (rows, mut full) = (&tiles.rows[this * line..][..line], false);
             while passing != 0 {
                 let q = passing.trailing_zeros() as usize;
                 passing &= passing - 1;
-                full |= lanes_of[q].keep(marks[q], &scores[q], &tiles.rows[tile * line..][..line]);
+                for v in 0..wide {
+                    s.store(spilled[v][q], &mut scores[v * lanes..]);
+                }
+                let (scores, (_, terms, waiting)) = (&scores[..line], &mut parts[q]);
+                waiting.keep(terms, marks(s, scores, cuts[q]), scores, |lane| rows[lane]);
+                full |= waiting.is_full();
             }
             if full {
-                return tile + 1;
+                return tile;
             }
         }
     }
     range.end
+}
+
+/// The tiles that were sampled.
+#[derive(Clone, Copy)]
+struct Skip {
+    bits: usize,
+    value: usize,
+}
+
+impl Skip {
+    const NONE: Self = Self { bits: 0, value: 1 };
+
+    fn multiples(stride: usize) -> Self {
+        Self { bits: stride - 1, value: 0 }
+    }
+
+    #[inline(always)]
+    fn has(self, tile: usize) -> bool {
+        tile & self.bits == self.value
+    }
+}
+
+/// All that the loop over a band needs, so that it can run with no other work in it.
+struct Skimmer<const Q: usize> {
+    words: [[u32; BAND_WORDS]; Q],
+    starts: [u32; Q],
+    cuts: [i32; Q],
+    skip: Skip,
+}
+
+impl<const Q: usize> Skimmer<Q> {
+    /// The first tile in which some sum is below its cut, or the end of the range.
+    #[inline(always)]
+    fn first_hit<S: Simd, const CODE: usize>(
+        &self,
+        s: S,
+        tiles: &Tiles,
+        range: Range<usize>,
+    ) -> usize {
+        let code = CODES[CODE];
+        let words = tiles.words.clamp(code.lanes(), BAND_WORDS);
+        let code_len = words / code.lanes() * S::SHAPE.lanes * S::SHAPE.wide;
+        let (queries, mut rest) =
+            (from_fn(|q| &self.words[q][..]), &tiles.codes[range.start * code_len..]);
+        for tile in range.clone() {
+            let codes;
+            (codes, rest) = rest.split_at(code_len);
+            if self.skip.has(tile) {
+                continue;
+            }
+            let sums = add_up(s, code, codes, &queries, 0..words, self.starts);
+            let mut passed = 0;
+            for q in 0..Q {
+                let mut least = sums[q][0];
+                for v in 1..S::SHAPE.wide {
+                    least = s.min_sums(least, sums[q][v]);
+                }
+                passed |= s.sums_below(least, self.cuts[q]);
+            }
+            if passed != 0 {
+                return tile;
+            }
+        }
+        range.end
+    }
+}
+
+impl Band {
+    /// A row whose true score is at most `cut` has a sum below this.
+    #[inline(always)]
+    pub fn sum_cut(self, cut: f32, factor: f32) -> i32 {
+        let room = f64::from(cut) - f64::from(self.least_bias) * f64::from(factor);
+        (room / f64::from(self.scale) + 2.0) as i32
+    }
+}
+
+/// A bit for each of up to 64 scores, in whole vectors, that is at most `cut`.
+#[inline(always)]
+pub fn marks<S: Simd>(s: S, scores: &[u32], cut: f32) -> u64 {
+    let mut marks = 0;
+    for (v, scores) in scores.chunks_exact(S::SHAPE.lanes).enumerate() {
+        marks |= u64::from(s.scores_at_most(s.load(scores), cut)) << (v * S::SHAPE.lanes);
+    }
+    marks
 }
 
 /// The integer sum for each query and row over some words, as 32-bit lanes.
@@ -150,10 +302,15 @@ fn add_up<S: Simd, const Q: usize>(
     let mut parts = *queries;
     for q in 0..Q {
         parts[q] = &queries[q][words.clone()];
-        sums[q] = [s.splat(if code == Code::Bytes { starts[q] } else { 0 }); WIDE];
+        sums[q] = [match code {
+            Code::Bytes => s.splat(starts[q]),
+            // A row's second lane holds no sum, and must not look like a small one.
+            Code::SumOfGaps => s.splat_pair([0, 1 << 30]),
+            Code::Shorts | Code::LargestGap => s.splat(0),
+        }; WIDE];
     }
-    let lines = codes[words.start / step * lanes * wide..].chunks_exact(lanes * wide);
-    for (at, line) in (0..words.len() / step).zip(lines) {
+    let lines = &codes[words.start / step * lanes * wide..][..words.len() / step * lanes * wide];
+    for (at, line) in (0..words.len() / step).zip(lines.chunks_exact(lanes * wide)) {
         let mut rows = [s.splat(0); WIDE];
         for v in 0..wide {
             rows[v] = s.load(&line[v * lanes..]);

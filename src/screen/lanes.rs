@@ -23,9 +23,16 @@ pub fn reduce<T: Copy + Default, const L: usize>(
     a_tail.iter().zip(b_tail).fold(total(lanes, &join), |sum, (&a, &b)| join(sum, term(a, b)))
 }
 
+/// Hides what becomes of the lanes. The compiler would narrow the loop that made them to suit.
+#[inline(always)]
+pub fn whole<T, const L: usize>(lanes: [T; L]) -> [T; L] {
+    std::hint::black_box(lanes)
+}
+
 /// Joins the lanes by halves.
 #[inline(always)]
-pub fn total<T: Copy, const L: usize>(mut lanes: [T; L], join: impl Fn(T, T) -> T) -> T {
+pub fn total<T: Copy, const L: usize>(lanes: [T; L], join: impl Fn(T, T) -> T) -> T {
+    let mut lanes = whole(lanes);
     for bit in (0..L.ilog2()).rev() {
         for i in 0..1 << bit {
             lanes[i] = join(lanes[i], lanes[i + (1 << bit)]);

@@ -3,6 +3,7 @@
 //! ```text
 //! for the query's own cell, then each other that it can reach, nearest first:
 //!     code the query from the cell's centre
+//!     at home, score a sample of the tiles and re-check the best, for a first limit
 //!     sweep the tiles whose distance from the centre is near enough to the query's
 //!     now and then, re-check the best survivors to tighten the limit
 //! re-check the remaining survivors, best first
@@ -18,6 +19,7 @@ mod kernel;
 mod lanes;
 mod probe;
 mod projection;
+mod recheck;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -27,12 +29,13 @@ use std::ops::Range;
 use cells::Centres;
 use codes::{Coder, Frame};
 pub use design::{Design, design};
-use kernel::{Tiles, group_size, sweep};
-use probe::{Probe, Recheck};
+use kernel::{Band, Task, Tiles, group_size, sweep};
+use probe::Probe;
+use recheck::{Recheck, exact_cycles};
 use view::{SUM_SLACK, View};
 
 use crate::buffer::{Buffer, collected, filled};
-use crate::distance::{Abs, Distance, Max, Square, Whole};
+use crate::distance::Distance;
 use crate::engine::Share;
 use crate::error::Result;
 use crate::points::{Points, Query};
@@ -42,6 +45,10 @@ use crate::simd::{Isa, dispatch};
 
 /// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
 const BLOCK_BYTES: usize = 192 << 10;
+/// The rows that are scored in full for each neighbour: trades that against handling survivors.
+const SEEDS_PER_NEIGHBOR: usize = 128;
+/// The most bytes of such rows, since each group reads them all.
+const SEED_BYTES: usize = 512 << 10;
 /// The share of a scan's cost that a query may waste before it gives up.
 const PATIENCE: f64 = 0.1;
 
@@ -56,16 +63,13 @@ pub struct Screen {
     centres: Centres,
     coder: Coder,
     cells: Vec<Cell>,
-    tiles: Buffer<u32>,
-    /// The row in each lane of each tile.
+    /// These four are as `Tiles` describes them.
+    codes: Buffer<u32>,
+    terms: Buffer<u32>,
     rows: Buffer<u32>,
+    bands: Buffer<Band>,
     /// The least and greatest distance of each tile's views from its centre. They ascend in a cell.
     rings: Buffer<[f32; 2]>,
-}
-
-/// A guess at the cycles to re-check one row.
-fn recheck_cycles(features: usize) -> f64 {
-    0.6 * features as f64 + 50.0
 }
 
 impl Screen {
@@ -86,7 +90,9 @@ impl Screen {
     }
 
     pub fn bytes(&self) -> usize {
-        self.tiles.bytes()
+        self.codes.bytes()
+            + self.terms.bytes()
+            + self.bands.bytes()
             + self.rows.bytes()
             + self.rings.bytes()
             + self.view.bytes()
@@ -105,8 +111,10 @@ impl Screen {
         Tiles {
             code: self.coder.code,
             words: self.coder.code.words(self.view.width()),
-            data: &self.tiles,
+            codes: &self.codes,
+            terms: &self.terms,
             rows: &self.rows,
+            bands: if self.coder.code.is_banded(self.view.width()) { &self.bands } else { &[] },
         }
     }
 
@@ -136,19 +144,7 @@ impl Screen {
             self.view.distances(isa, view, &self.centres.views, gaps);
             probes.push(Probe::new(query, view, reach, p)?);
         }
-        let recheck: Recheck = &|rows, coming, query| {
-            coming.iter().for_each(|&row| points.prefetch(row));
-            match (p, distance.weights.as_deref()) {
-                (2.0, None) => dispatch!(isa, s => points.offer(s, Square, rows, query)),
-                (1.0, None) => dispatch!(isa, s => points.offer(s, Abs, rows, query)),
-                (f64::INFINITY, weights) => {
-                    dispatch!(isa, s => points.offer(s, Max { weights }, rows, query))
-                }
-                (_, weights) => {
-                    dispatch!(isa, s => points.offer(s, Whole { p: p as u32, weights }, rows, query))
-                }
-            }
-        };
+        let mut recheck = Recheck::new(isa, points, distance);
 
         // Home cells come first, so that every limit is tight before the other cells are judged.
         let nearest =
@@ -178,10 +174,25 @@ impl Screen {
                         visitors.push(probe);
                     }
                 }
-                self.visit(&self.cells[number].frame, tiles, share, &mut visitors, recheck, job)?;
+                if visitors.is_empty() {
+                    continue;
+                }
+                // Queries that need the same rings go through them together.
+                visitors.sort_unstable_by_key(|probe| probe.centre_gap.to_bits());
+                let frame = &self.cells[number].frame;
+                dispatch!(isa, _ => {
+                    for probe in &mut visitors {
+                        probe.terms = self.coder.query(frame, probe.view, &mut probe.coded);
+                    }
+                });
+                let stride = match at_home {
+                    true => self.seed(tiles.clone(), &mut visitors, &mut recheck)?,
+                    false => None,
+                };
+                self.sift((tiles, stride), share, &mut visitors, &mut recheck, job)?;
             }
             for probe in probes.iter_mut().filter(|probe| !probe.gave_up) {
-                probe.settle(!at_home || cells == 1, recheck);
+                probe.settle(!at_home || cells == 1, &mut recheck)?;
             }
         }
 
@@ -209,28 +220,54 @@ impl Screen {
         }
     }
 
-    /// Takes these probes through some tiles of one cell.
-    fn visit(
+    /// Scores an even sample of the tiles in full, for a good first limit. Returns its stride.
+    fn seed(
         &self,
-        frame: &Frame,
         tiles: Range<usize>,
+        probes: &mut [&mut Probe],
+        recheck: &mut Recheck,
+    ) -> Result<Option<usize>> {
+        let k = probes[0].query.found.k();
+        if k == usize::MAX {
+            return Ok(None);
+        }
+        let (all, line) = (self.tiles(), self.line());
+        let rows = (SEEDS_PER_NEIGHBOR * k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k);
+        let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
+        let first = tiles.start.next_multiple_of(stride);
+        let each = (tiles.end - first).div_ceil(stride) * line;
+        let mut scores = std::mem::take(&mut recheck.scores);
+        if scores.len() < each * group_size(probes.len()) {
+            scores = filled(each * group_size(probes.len()), 0)?;
+        }
+        for group in groups(probes) {
+            let scores = &mut scores[..each * group.len()];
+            sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group);
+            for (probe, scores) in group.iter_mut().zip(scores.chunks_exact(each)) {
+                let row_of = |at: usize| {
+                    all.rows[first * line + (at & !(line - 1)) * stride + (at & (line - 1))]
+                };
+                probe.tiles_passed += each / line;
+                probe.seed((scores, all.code.lanes()), row_of, recheck)?;
+            }
+        }
+        recheck.scores = scores;
+        Ok(Some(stride))
+    }
+
+    /// Takes these probes through some tiles of one cell, but for those that `stride` sampled.
+    fn sift(
+        &self,
+        (tiles, stride): (Range<usize>, Option<usize>),
         share: Share,
         probes: &mut [&mut Probe],
-        recheck: Recheck,
+        recheck: &mut Recheck,
         job: &Job,
     ) -> Result<()> {
-        dispatch!(self.isa, _ => {
-            for probe in probes.iter_mut() {
-                probe.terms = self.coder.query(frame, probe.view, &mut probe.coded);
-            }
-        });
         let (all, rings) = (self.tiles(), &self.rings[..]);
-        let block = BLOCK_BYTES.div_ceil(4 * all.data.len() / rings.len());
-        for start in tiles.clone().step_by(block) {
-            let mut rest = &mut *probes;
-            while let Some(group) =
-                rest.split_off_mut(..group_size(rest.len())).filter(|group| !group.is_empty())
-            {
+        let block = BLOCK_BYTES.div_ceil(4 * all.codes.len() / rings.len());
+        for start in tiles.clone().step_by(block).filter(|_| stride != Some(1)) {
+            for group in groups(probes) {
                 let mut left = start..tiles.end.min(start + block);
                 loop {
                     let wanted =
@@ -245,14 +282,12 @@ impl Screen {
                     if left.is_empty() {
                         break;
                     }
-                    let next = sweep(self.isa, all, left.clone(), group);
+                    let next = sweep(self.isa, &all, left.clone(), Task::Sift { stride }, group);
                     for probe in group.iter_mut() {
                         probe.tiles_passed += next - left.start;
-                        if probe.is_full() {
-                            probe.settle(false, recheck);
-                            if self.is_hopeless(probe, share) {
-                                probe.give_up();
-                            }
+                        if probe.waiting.is_full() {
+                            probe.settle(false, recheck)?;
+                            probe.gave_up |= self.is_hopeless(probe, share);
                         }
                     }
                     left.start = next;
@@ -271,10 +306,15 @@ impl Screen {
         let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
         let tiles = probe.tiles_passed as f64 + PATIENCE * (self.rings.len() / share.of) as f64;
         let rows = tiles * (self.line() / self.coder.code.lanes()) as f64;
-        (probe.rechecked + probe.waiting() / 4).saturating_sub(expected) as f64
-            * recheck_cycles(features)
-            > rows * row_cycles(features)
+        let rechecks = (probe.waiting.len() / 8) as f64 - expected as f64;
+        probe.spent + rechecks * exact_cycles(features) > rows * row_cycles(features)
     }
+}
+
+fn groups<T>(mut probes: &mut [T]) -> impl Iterator<Item = &mut [T]> {
+    std::iter::from_fn(move || {
+        probes.split_off_mut(..group_size(probes.len())).filter(|group| !group.is_empty())
+    })
 }
 
 /// By the triangle inequality, a row that matters is this near to the centre, and this far.

@@ -5,95 +5,133 @@
 //! tightens the limit and lets most of the others be dropped unread.
 
 use super::codes::{Coded, Terms};
+use super::kernel::marks;
+use super::recheck::Recheck;
 use super::view::{Reach, SUM_SLACK};
+use crate::buffer::reserve;
 use crate::distance::raise;
 use crate::error::Result;
 use crate::points::Query;
-
-/// Offers up to eight rows with their reference keys, and starts to fetch the rows after them.
-pub type Recheck<'a> = &'a dyn Fn(&[u32], &[u32], &mut Query);
+use crate::select::threshold;
+use crate::simd::{Simd, dispatch};
 
 /// Waiting rows beyond k at which all are re-checked, which bounds their memory.
 const MOST_WAITING: usize = 4096;
+/// The most rows that one call of `keep` adds.
+const MARKS: usize = 64;
 
 pub struct Probe<'a, 'q> {
     pub query: &'a mut Query<'q>,
     pub view: &'a [f64],
     pub coded: Coded,
     pub terms: Terms,
+    pub waiting: Waiting,
     /// The distance from the view to the centre of the current cell.
     pub centre_gap: f64,
     /// No row that matters has a view farther than this.
     pub radius: f64,
-    /// Rows re-checked so far, and tiles passed, to judge whether screening pays.
-    pub rechecked: usize,
+    /// Cycles spent on re-checks so far, and tiles passed, to judge whether screening pays.
+    pub spent: f64,
     pub tiles_passed: usize,
     pub gave_up: bool,
     reach: Reach,
     p: f64,
-    /// The top half of a lower bound on the key of the views, above the row number.
-    waiting: Vec<u64>,
-    /// The number of waiting rows at which to settle, and how many more to allow each time.
-    full: usize,
+    /// The rows to re-check in a round, and how many more may wait before the next.
+    best: usize,
     round: usize,
 }
 
-/// What the kernel reads and writes of a probe.
-pub struct Lane<'a> {
-    pub words: &'a [u32],
-    pub starts: &'a [u32],
-    pub terms: Terms,
-    /// A row survives if its score is at most this.
-    pub cut: f32,
-    waiting: &'a mut Vec<u64>,
+#[derive(Default)]
+pub struct Waiting {
+    /// The float32 bits of a lower bound on the key of each row's view.
+    bounds: Vec<i32>,
+    rows: Vec<u32>,
+    /// The length at which to settle.
     full: usize,
 }
 
-impl Lane<'_> {
-    /// Keeps the marked rows, and says whether it is time to settle.
+impl Waiting {
+    /// Keeps the marked rows. There must be room for them.
     #[inline(always)]
-    pub fn keep(&mut self, mut marks: u64, scores: &[u32; 64], rows: &[u32]) -> bool {
+    pub fn keep(
+        &mut self,
+        terms: &Terms,
+        mut marks: u64,
+        scores: &[u32],
+        row_of: impl Fn(usize) -> u32,
+    ) {
         while marks != 0 {
-            let lane = marks.trailing_zeros() as usize % 64;
+            let lane = marks.trailing_zeros() as usize;
             marks &= marks - 1;
-            let bound = self.terms.base + self.terms.gain * f64::from(f32::from_bits(scores[lane]));
-            let bits = if bound > 0.0 { bound.to_bits() } else { 0 };
-            if rows[lane] != u32::MAX {
-                self.waiting.push(bits >> 32 << 32 | u64::from(rows[lane]));
+            let bound = terms.base + terms.gain * f64::from(f32::from_bits(scores[lane]));
+            if row_of(lane) != u32::MAX {
+                self.bounds.push(bits(if bound > 0.0 { bound } else { 0.0 }));
+                self.rows.push(row_of(lane));
             }
         }
-        self.waiting.len() >= self.full
     }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.len() >= self.full
+    }
+
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        reserve(&mut self.bounds, more)?;
+        reserve(&mut self.rows, more)
+    }
+
+    /// Keeps the rows whose bound is above `low` and at most `high`.
+    fn retain(&mut self, low: i32, high: i32) {
+        let (bounds, rows, mut kept) = (&mut self.bounds[..], &mut self.rows[..], 0);
+        for i in 0..bounds.len() {
+            (bounds[kept], rows[kept]) = (bounds[i], rows[i]);
+            kept += usize::from((bounds[kept] > low) & (bounds[kept] <= high));
+        }
+        self.bounds.truncate(kept);
+        self.rows.truncate(kept);
+    }
+}
+
+/// Rounding keeps the order of keys, and so do these bits.
+#[inline(always)]
+fn bits(key: f64) -> i32 {
+    (key as f32).to_bits() as i32
+}
+
+/// Turns the bits of any float32 into a number that orders as it does, and back.
+#[inline(always)]
+pub fn ordered(bits: i32) -> i32 {
+    bits ^ (bits >> 31 & i32::MAX)
 }
 
 impl<'a, 'q> Probe<'a, 'q> {
     pub fn new(query: &'a mut Query<'q>, view: &'a [f64], reach: Reach, p: f64) -> Result<Self> {
+        let best = if query.found.k() == usize::MAX { 256 } else { query.found.k().max(6) };
         // The longer the rows, the more a re-check costs beside keeping a row, so the rarer it is.
-        let best = Self::best(query);
-        let round = best * (2 + query.point.len() / 32).min(12);
-        let mut waiting = Vec::new();
-        crate::buffer::reserve(&mut waiting, 2 * round + 64)?;
+        let round = best.next_multiple_of(8) * (1 + query.point.len() / 32).min(12);
+        let mut waiting = Waiting { full: round, ..Waiting::default() };
+        waiting.make_room(round + 2 * MARKS)?;
         Ok(Self {
             radius: reach.of(query.found.limit()),
             query,
             view,
             coded: Coded::new(view.len())?,
             terms: Terms::default(),
+            waiting,
             centre_gap: 0.0,
-            rechecked: 0,
+            spent: 0.0,
             tiles_passed: 0,
             gave_up: false,
             reach,
             p,
-            waiting,
-            full: round,
+            best,
             round,
         })
-    }
-
-    /// How many rows to re-check in a round: k, in whole eights.
-    fn best(query: &Query) -> usize {
-        if query.found.k() == usize::MAX { 256 } else { query.found.k().next_multiple_of(8) }
     }
 
     /// No row that matters has a view with a larger key.
@@ -102,76 +140,87 @@ impl<'a, 'q> Probe<'a, 'q> {
         raise(self.radius, self.p) * (1.0 + SUM_SLACK)
     }
 
+    /// A row survives if its score is at most this. None does once the query has given up.
     #[inline(always)]
-    pub fn lane(&mut self) -> Lane<'_> {
+    pub fn cut(&self) -> f32 {
         let cut = ((self.largest_key() - self.terms.base) / self.terms.gain) as f32;
-        let (words, starts) = (&self.coded.words[..], &self.coded.starts[..]);
-        Lane {
-            words,
-            starts,
-            terms: self.terms,
-            cut: cut.next_up(),
-            waiting: &mut self.waiting,
-            full: self.full,
+        if self.gave_up { f32::NEG_INFINITY } else { cut.next_up() }
+    }
+
+    /// Takes every score of some tiles. About the best k are re-checked first, which spares the
+    /// many rows that would each be the best for a while. A row may have several `lanes`.
+    pub fn seed(
+        &mut self,
+        (scores, lanes): (&[u32], usize),
+        row_of: impl Fn(usize) -> u32,
+        recheck: &mut Recheck,
+    ) -> Result<()> {
+        // If k buckets each hold a score up to some value, at least k scores are that low.
+        let k = self.query.found.k();
+        let buckets = (3 * k * lanes).next_multiple_of(32).min(scores.len());
+        let least = &mut recheck.minima;
+        least.clear();
+        reserve(least, buckets)?;
+        least.resize(buckets, i32::MAX);
+        let first = dispatch!(recheck.isa, _ => {
+            for scores in scores.chunks(buckets) {
+                for (least, &score) in least.iter_mut().zip(scores) {
+                    *least = ordered(score as i32).min(*least);
+                }
+            }
+            f32::from_bits(ordered(threshold(least, k)) as u32)
+        });
+        let first = first.min(self.cut());
+        for (low, is_first) in [(f32::NAN, true), (first, false)] {
+            let high = if is_first { first } else { self.cut() };
+            dispatch!(recheck.isa, s => self.keep_between(s, [low, high], scores, &row_of))?;
+            if is_first || self.waiting.is_full() {
+                self.settle(false, recheck)?;
+            }
         }
+        self.waiting.make_room(self.waiting.full + MARKS)
     }
 
-    /// From here on nothing passes, since the query will be scanned.
-    pub fn give_up(&mut self) {
-        (self.gave_up, self.terms.base) = (true, f64::INFINITY);
-        self.waiting.clear();
-    }
-
-    pub fn waiting(&self) -> usize {
-        self.waiting.len()
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.waiting.len() >= self.full
+    /// Keeps the rows whose scores are at most `high`, and not at most `low`.
+    #[inline(always)]
+    fn keep_between<S: Simd>(
+        &mut self,
+        s: S,
+        [low, high]: [f32; 2],
+        scores: &[u32],
+        row_of: impl Fn(usize) -> u32,
+    ) -> Result<()> {
+        for (number, scores) in scores.chunks(MARKS).enumerate() {
+            let marks = marks(s, scores, high) & !marks(s, scores, low);
+            if marks != 0 {
+                self.waiting.make_room(MARKS)?;
+                self.waiting.keep(&self.terms, marks, scores, |i| row_of(number * MARKS + i));
+            }
+        }
+        Ok(())
     }
 
     /// Re-checks the most promising rows, or `all` that can still matter, best first.
-    pub fn settle(&mut self, all: bool, recheck: Recheck) {
-        let best = Self::best(self.query).min(self.waiting.len());
-        if best < self.waiting.len() {
-            self.waiting.select_nth_unstable(best);
-        }
-        let last = self.recheck(0..best, false, recheck);
-        let mut kept = 0;
-        for i in best..self.waiting.len() {
-            self.waiting[kept] = self.waiting[i];
-            kept += usize::from(self.waiting[i] <= last);
-        }
-        self.waiting.truncate(kept);
-        if all || self.query.found.k() == usize::MAX || kept > MOST_WAITING + best {
-            self.waiting.sort_unstable();
-            self.recheck(0..kept, true, recheck);
-            self.waiting.clear();
-        }
-        self.full = self.waiting.len() * 3 / 2 + self.round;
-    }
-
-    /// Re-checks some waiting rows, and returns the last entry that can matter after that.
-    fn recheck(&mut self, range: std::ops::Range<usize>, sorted: bool, recheck: Recheck) -> u64 {
-        let last = |probe: &Self| probe.largest_key().to_bits() | u64::from(u32::MAX);
-        let eight = |probe: &Self, start: usize| {
-            let (mut rows, mut count, last) = ([0; 8], 0, last(probe));
-            for &entry in &probe.waiting[start.min(range.end)..range.end.min(start + 8)] {
-                rows[count] = entry as u32;
-                count += usize::from(entry <= last);
-            }
-            (rows, count)
-        };
-        for start in range.clone().step_by(8) {
-            let ((rows, count), (next, coming)) = (eight(self, start), eight(self, start + 8));
-            if count > 0 {
-                recheck(&rows[..count], &next[..coming], self.query);
-                self.rechecked += count;
-                self.radius = self.reach.of(self.query.found.limit());
-            } else if sorted {
+    pub fn settle(&mut self, all: bool, recheck: &mut Recheck) -> Result<()> {
+        let all = all || self.query.found.k() == usize::MAX;
+        let mut best = self.best;
+        while self.waiting.len() > 0 {
+            let Waiting { bounds, rows, .. } = &self.waiting;
+            let last = if recheck.is_worth_choosing(best, rows.len()) {
+                dispatch!(recheck.isa, _ => threshold(bounds, best))
+            } else {
+                i32::MAX
+            };
+            let chosen = rows.iter().zip(bounds).map(|(&row, &bound)| (row, bound <= last));
+            self.spent += recheck.offer(chosen, self.query)?;
+            self.radius = self.reach.of(self.query.found.limit());
+            self.waiting.retain(last, bits(self.largest_key()));
+            if !all && self.waiting.len() <= MOST_WAITING + self.best {
                 break;
             }
+            best *= 2;
         }
-        last(self)
+        self.waiting.full = self.waiting.len() * 3 / 2 + self.round;
+        self.waiting.make_room(self.waiting.full + MARKS)
     }
 }

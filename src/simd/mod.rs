@@ -66,6 +66,11 @@ pub trait Simd: Copy {
     /// The largest of each lane's four bytes.
     fn fold_max(self, most: Self::Vector) -> Self::Vector;
 
+    /// Signed 32-bit minimum.
+    fn min_sums(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// A bit for each signed 32-bit lane that is below `cut`.
+    fn sums_below(self, sums: Self::Vector, cut: i32) -> u32;
+
     /// Float32 `sum * scale + bias * factor`, from integer `sum`.
     fn score(
         self,
@@ -79,7 +84,7 @@ pub trait Simd: Copy {
     /// A bit for each float32 lane that is at most `cut`.
     fn scores_at_most(self, scores: Self::Vector, cut: f32) -> u32;
 
-    /// A bit for each key that is at most `limit`. `W` is a multiple of 4, up to 32.
+    /// A bit for each key that is at most `limit`. `W` is a multiple of 8, up to 32.
     #[inline(always)]
     fn keys_at_most<const W: usize>(self, keys: &[f64; W], limit: f64) -> u32 {
         (0..W).fold(0, |mask, i| mask | u32::from(keys[i] <= limit) << i)
@@ -115,6 +120,21 @@ pub fn prefetch<T>(value: &T) {
     let _ = value;
 }
 
+/// Asks for the first cache lines of `values`. The hardware follows a longer run by itself.
+#[inline(always)]
+pub fn prefetch_all<T>(values: &[T]) {
+    let step = 64 / size_of::<T>();
+    let values = &values[..values.len().min(16 * step)];
+    let mut at = 0;
+    while at < values.len() {
+        prefetch(&values[at]);
+        at += step;
+    }
+    if let Some(last) = values.last() {
+        prefetch(last);
+    }
+}
+
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy)]
 pub enum Isa {
@@ -131,27 +151,26 @@ pub enum Isa {
 macro_rules! dispatch {
     ($isa:expr, $s:pat => $work:expr) => {
         match $isa {
-            $crate::simd::Isa::Portable(s) => $crate::simd::with!(s, $s => $work),
+            $crate::simd::Isa::Portable(s) => { let $s = s; $crate::simd::with!(s => $work) }
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Isa::Avx2(s) => $crate::simd::with!(s, $s => $work),
+            $crate::simd::Isa::Avx2(s) => { let $s = s; $crate::simd::with!(s => $work) }
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Isa::Avx512(s) => $crate::simd::with!(s, $s => $work),
+            $crate::simd::Isa::Avx512(s) => { let $s = s; $crate::simd::with!(s => $work) }
             #[cfg(target_arch = "aarch64")]
-            $crate::simd::Isa::Neon(s) => $crate::simd::with!(s, $s => $work),
+            $crate::simd::Isa::Neon(s) => { let $s = s; $crate::simd::with!(s => $work) }
         }
     };
 }
 
 /// Evaluates an expression in a function of its own, compiled for the given [`Simd`].
 macro_rules! with {
-    ($simd:expr, $s:pat => $work:expr) => {{
-        let $s = $simd;
+    ($simd:ident => $work:expr) => {
         $crate::simd::Simd::run(
             $simd,
             #[inline(always)]
             || $work,
         )
-    }};
+    };
 }
 pub(crate) use {dispatch, with};
 

@@ -21,6 +21,12 @@ impl Neon {
     pub fn detect() -> Option<Self> {
         std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self(()))
     }
+
+    /// A bit for each lane of a comparison that holds.
+    #[inline(always)]
+    fn bits(self, passed: uint32x4_t) -> u32 {
+        proven!(vaddvq_u32(vandq_u32(passed, transmute!([1u32, 2, 4, 8]))))
+    }
 }
 
 /// Stable Rust has no intrinsic for this instruction.
@@ -122,6 +128,16 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
+    fn min_sums(self, a: uint32x4_t, b: uint32x4_t) -> uint32x4_t {
+        proven!(transmute!(vminq_s32(transmute!(a), transmute!(b))))
+    }
+
+    #[inline(always)]
+    fn sums_below(self, sums: uint32x4_t, cut: i32) -> u32 {
+        self.bits(proven!(vcltq_s32(transmute!(sums), vdupq_n_s32(cut))))
+    }
+
+    #[inline(always)]
     fn score(
         self,
         sum: uint32x4_t,
@@ -142,9 +158,6 @@ impl Simd for Neon {
 
     #[inline(always)]
     fn scores_at_most(self, scores: uint32x4_t, cut: f32) -> u32 {
-        proven! {
-            let passed = vcleq_f32(transmute!(scores), vdupq_n_f32(cut));
-            vaddvq_u32(vandq_u32(passed, transmute!([1u32, 2, 4, 8])))
-        }
+        self.bits(proven!(vcleq_f32(transmute!(scores), vdupq_n_f32(cut))))
     }
 }

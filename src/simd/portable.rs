@@ -96,6 +96,16 @@ impl Simd for Portable {
     }
 
     #[inline(never)]
+    fn min_sums(self, a: Lanes, b: Lanes) -> Lanes {
+        from_fn(|i| (a[i] as i32).min(b[i] as i32) as u32)
+    }
+
+    #[inline(never)]
+    fn sums_below(self, sums: Lanes, cut: i32) -> u32 {
+        (0..16).fold(0, |mask, i| mask | u32::from((sums[i] as i32) < cut) << i)
+    }
+
+    #[inline(never)]
     fn score(self, sum: Lanes, scale: Lanes, bias: Lanes, factor: f32) -> Lanes {
         let (scale, bias) = (scale.map(f32::from_bits), bias.map(f32::from_bits));
         from_fn(|i| (sum[i] as i32 as f32 * scale[i] + bias[i] * factor).to_bits())

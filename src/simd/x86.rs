@@ -115,6 +115,18 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn min_sums(self, a: __m256i, b: __m256i) -> __m256i {
+        proven!(_mm256_min_epi32(a, b))
+    }
+
+    #[inline(always)]
+    fn sums_below(self, sums: __m256i, cut: i32) -> u32 {
+        proven!(
+            _mm256_movemask_ps(transmute!(_mm256_cmpgt_epi32(_mm256_set1_epi32(cut), sums))) as u32
+        )
+    }
+
+    #[inline(always)]
     fn score(self, sum: __m256i, scale: __m256i, bias: __m256i, factor: f32) -> __m256i {
         proven! {
             let bias = _mm256_mul_ps(transmute!(bias), _mm256_set1_ps(factor));
@@ -137,11 +149,15 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn keys_at_most<const W: usize>(self, keys: &[f64; W], limit: f64) -> u32 {
         let mut mask = 0;
-        for (i, &four) in keys.as_chunks::<4>().0.iter().enumerate() {
+        for (i, &eight) in keys.as_chunks::<8>().0.iter().enumerate() {
+            let [a, b]: [__m256d; 2] = transmute!(eight);
             let bits = proven! {
-                _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(transmute!(four), _mm256_set1_pd(limit)))
+                let limit = _mm256_set1_pd(limit);
+                let (a, b) = (_mm256_cmp_pd::<_CMP_LE_OQ>(a, limit), _mm256_cmp_pd::<_CMP_LE_OQ>(b, limit));
+                let both = _mm256_shuffle_ps::<0x88>(transmute!(a), transmute!(b));
+                _mm256_movemask_ps(transmute!(_mm256_permute4x64_pd::<0xd8>(transmute!(both))))
             };
-            mask |= (bits as u32) << (4 * i);
+            mask |= (bits as u32) << (8 * i);
         }
         mask
     }
@@ -263,6 +279,16 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn min_sums(self, a: __m512i, b: __m512i) -> __m512i {
+        proven!(_mm512_min_epi32(a, b))
+    }
+
+    #[inline(always)]
+    fn sums_below(self, sums: __m512i, cut: i32) -> u32 {
+        proven!(_mm512_cmplt_epi32_mask(sums, _mm512_set1_epi32(cut)).into())
+    }
+
+    #[inline(always)]
     fn score(self, sum: __m512i, scale: __m512i, bias: __m512i, factor: f32) -> __m512i {
         proven! {
             let bias = _mm512_mul_ps(transmute!(bias), _mm512_set1_ps(factor));
@@ -282,7 +308,13 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn keys_at_most<const W: usize>(self, keys: &[f64; W], limit: f64) -> u32 {
-        self.0.keys_at_most(keys, limit)
+        let mut mask = 0;
+        for (i, &eight) in keys.as_chunks::<8>().0.iter().enumerate() {
+            let bits =
+                proven!(_mm512_cmp_pd_mask::<_CMP_LE_OQ>(transmute!(eight), _mm512_set1_pd(limit)));
+            mask |= u32::from(bits) << (8 * i);
+        }
+        mask
     }
 
     #[inline(always)]
@@ -292,6 +324,10 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn insert(self, sorted: [u32; 16], value: u32) -> [u32; 16] {
-        self.0.insert(sorted, value)
+        let (sorted, value): (__m512i, _) = (transmute!(sorted), self.splat(value));
+        proven! {
+            let before = _mm512_alignr_epi32::<15>(sorted, _mm512_setzero_si512());
+            transmute!(_mm512_max_epu32(_mm512_min_epu32(sorted, value), before))
+        }
     }
 }

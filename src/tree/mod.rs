@@ -1,6 +1,7 @@
 //! kd-trees and ball trees: one build and one traversal, with two kinds of bound.
 //!
 //! ```text
+//! search:      offer the query's home leaf, then visit each ancestor's other children
 //! visit(node): bound all 8 children at once
 //!              for each child, nearest first, that the collector does not exclude:
 //!                  visit it, or offer its tiles of rows if it is a leaf
@@ -18,7 +19,6 @@ use partition::Split;
 pub use partition::partition;
 
 use crate::buffer::{Buffer, filled};
-use crate::collect::{coarse, least_key};
 use crate::distance::{Distance, Family, raise, root, with_power};
 use crate::error::Result;
 use crate::matrix::{Element, Values, each_type};
@@ -28,6 +28,8 @@ use crate::simd::{Isa, Simd, dispatch};
 
 /// The children of a node.
 const FAN: usize = 8;
+/// The queries that look for their home leaves at once.
+const TOGETHER: usize = 16;
 /// Enough levels for 2^32 rows.
 const DEPTH: usize = 10;
 /// More than the relative rounding error of a key, of its root, or of raising that again.
@@ -66,9 +68,8 @@ pub struct Tree {
 #[derive(Clone, Copy, Default)]
 struct Visit {
     bounds: [f64; FAN],
-    /// The top bits of each bound, with the child's number: the order of visiting.
-    turns: [u32; FAN],
-    next_turn: u32,
+    /// A bit for each child that may still need a visit.
+    left: u32,
     node: u32,
 }
 
@@ -113,11 +114,11 @@ impl Tree {
     }
 
     /// The leaf that each point would lie in. All go down a level together, to overlap their waits.
-    pub fn homes(&self, points: &[f64], homes: &mut [u32]) {
+    pub fn homes<'a>(&self, points: impl Iterator<Item = &'a [f64]> + Clone, homes: &mut [u32]) {
         let splits = &self.splits[..];
         homes.fill(0);
         for bit in (0..splits.len().next_power_of_two().ilog2()).rev() {
-            for (home, point) in homes.iter_mut().zip(points.chunks_exact(self.width)) {
+            for (home, point) in homes.iter_mut().zip(points.clone()) {
                 if let Some(split) = splits.get(*home as usize | 1 << bit) {
                     *home |= u32::from(point[split.axis as usize] >= split.value) << bit;
                 }
@@ -127,13 +128,18 @@ impl Tree {
 
     pub fn search(&self, isa: Isa, distance: &Distance, p: f64, queries: &mut [Query]) -> Work {
         let underflow = *distance.sound_keys().start();
-        with_power!(p, distance.weights.as_deref(), family => dispatch!(isa, s => {
-            let (mut path, mut work) = ([Visit::default(); DEPTH], Work::default());
-            for query in queries.iter_mut() {
-                self.walk(s, (family, p, underflow), &mut path, query, &mut work);
-            }
-            work
-        }))
+        let mut work = Work::default();
+        for queries in queries.chunks_mut(TOGETHER) {
+            let mut homes = [0; TOGETHER];
+            self.homes(queries.iter().map(|query| query.point), &mut homes[..queries.len()]);
+            with_power!(p, distance.weights.as_deref(), family => dispatch!(isa, s => {
+                let mut path = [Visit::default(); DEPTH];
+                for (query, home) in queries.iter_mut().zip(homes) {
+                    self.walk(s, (family, p, underflow), &mut path, (query, home as usize), &mut work);
+                }
+            }));
+        }
+        work
     }
 
     #[inline(always)]
@@ -142,53 +148,66 @@ impl Tree {
         s: S,
         (family, p, underflow): (F, f64, f64),
         path: &mut [Visit; DEPTH],
-        query: &mut Query,
+        (query, home): (&mut Query, usize),
         work: &mut Work,
     ) {
-        let (mut height, mut node) = (self.levels.len() - 1, 0);
-        'down: loop {
-            let sides = &self.levels[height].sides.as_chunks().0[node * self.width..][..self.width];
-            let bounds = match self.bound {
-                Bound::Box => box_bounds(family, sides, query.point),
-                Bound::Ball => ball_bounds(family, (p, underflow), sides, query.point),
-            };
-            let turns = from_fn(|lane| coarse(bounds[lane]) & !(FAN as u32 - 1) | lane as u32);
-            path[height] = Visit { bounds, turns, next_turn: 0, node: node as u32 };
-            work.nodes += 1;
-            while height < self.levels.len() {
-                let visit = &mut path[height];
-                let ahead = visit
-                    .turns
-                    .iter()
-                    .fold(u32::MAX, |least, turn| least.min(turn.wrapping_sub(visit.next_turn)));
-                let (turn, all_done) = ahead.overflowing_add(visit.next_turn);
-                let lane = turn as usize % FAN;
-                if all_done | (least_key(turn - lane as u32) > query.found.limit()) {
-                    height += 1;
-                    continue;
-                }
-                visit.next_turn = turn + 1;
-                let first_row = self.levels[height].first_rows[visit.node as usize][lane];
-                if first_row == u32::MAX || query.found.excludes(visit.bounds[lane], first_row) {
-                    continue;
-                }
-                node = visit.node as usize * FAN + lane;
-                if height > 0 {
-                    height -= 1;
-                    continue 'down;
-                }
-                for tile in
-                    node * self.leaf_tiles..self.rows.len().min((node + 1) * self.leaf_tiles)
-                {
+        // Heights count from the leaves, at 0. All under the home's ancestor at `top` is in hand.
+        let (mut height, mut node, mut top) = (0, home, 0);
+        'visit: loop {
+            if height == 0 {
+                let tiles =
+                    node * self.leaf_tiles..self.rows.len().min((node + 1) * self.leaf_tiles);
+                for tile in tiles {
                     each_type!(&self.tiles, tiles => {
                         let columns = &tiles.as_chunks().0[tile * self.width..][..self.width];
                         offer_tile(s, family, (columns, &self.rows[tile], self.len - tile * TILE), query);
                     });
                     work.tiles += 1;
                 }
+                height = 1;
+            } else {
+                let sides = self.levels[height - 1].sides.as_chunks().0;
+                let sides = &sides[node * self.width..][..self.width];
+                let bounds = match self.bound {
+                    Bound::Box => box_bounds(family, sides, query.point),
+                    Bound::Ball => ball_bounds(family, (p, underflow), sides, query.point),
+                };
+                let done = if height == top { 1 << ((home >> (3 * (top - 1))) % FAN) } else { 0 };
+                path[height - 1] = Visit { bounds, left: 0xff ^ done, node: node as u32 };
+                work.nodes += 1;
             }
-            return;
+            while height <= top {
+                let visit = &mut path[height - 1];
+                visit.left &= s.keys_at_most(&visit.bounds, query.found.limit());
+                if visit.left == 0 {
+                    height += 1;
+                    continue;
+                }
+                let lane = visit.nearest();
+                visit.left ^= 1 << lane;
+                let first_row = self.levels[height - 1].first_rows[visit.node as usize][lane];
+                if first_row != u32::MAX && !query.found.excludes(visit.bounds[lane], first_row) {
+                    (height, node) = (height - 1, visit.node as usize * FAN + lane);
+                    continue 'visit;
+                }
+            }
+            if top == self.levels.len() {
+                return;
+            }
+            (top, node) = (height, home >> (3 * height));
         }
+    }
+}
+
+impl Visit {
+    /// The nearest child of those left, by the top bits of its bound; the first of equals.
+    #[inline(always)]
+    fn nearest(&self) -> usize {
+        let turns: [u32; FAN] = from_fn(|lane| {
+            let gone = if self.left & 1 << lane == 0 { u32::MAX } else { 0 };
+            (self.bounds[lane].to_bits() >> 32) as u32 & !(FAN as u32 - 1) | lane as u32 | gone
+        });
+        turns.into_iter().fold(u32::MAX, u32::min) as usize % FAN
     }
 }
 
