@@ -10,7 +10,7 @@ use crate::buffer::{collected, filled};
 use crate::collect::{Collector, Neighbor};
 use crate::engine::{Habits, Share};
 use crate::error::Result;
-use crate::index::Index;
+use crate::index::Placed;
 use crate::pool::Job;
 use crate::select::sort_roughly;
 use crate::simd::Portable;
@@ -31,7 +31,7 @@ pub type Begin<'a> = &'a (dyn Fn(usize) -> f64 + Sync);
 pub type Deliver<'a> = &'a (dyn Fn(usize, &[Neighbor]) -> Result<()> + Sync);
 
 pub struct Batch<'a> {
-    pub index: &'a Index,
+    pub engines: &'a [Placed],
     pub queries: &'a Table<'a>,
     /// `usize::MAX` for every row within the limit.
     pub k: usize,
@@ -42,7 +42,7 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     /// Answers the queries in `range`, in any order.
     pub fn run(&self, range: Range<usize>, deliver: Deliver) -> Result<()> {
-        let all = self.index.parts.iter().map(|part| part.engine.habits());
+        let all = self.engines.iter().map(|(_, engine)| engine.habits());
         let mut habits = all
             .reduce(|first, next| Habits { cycles: first.cycles + next.cycles, ..first })
             .expect("a part");
@@ -108,7 +108,7 @@ impl Batch<'_> {
             let ids: [u32; PIECE] =
                 std::array::from_fn(|i| (range.start + piece * PIECE + i) as u32);
             let mut homes = [0; PIECE];
-            self.index.parts[0].engine.homes(
+            self.engines[0].1.homes(
                 self.queries,
                 &ids[..entries.len()],
                 &mut homes[..entries.len()],
@@ -160,11 +160,11 @@ impl Batch<'_> {
         }
         let found = &mut found[..ids.len()];
         found.iter_mut().zip(ids).for_each(|(found, &id)| found.restart((self.begin)(id as usize)));
-        for part in &self.index.parts {
-            let shares = share.of == 1 || part.engine.habits().shares;
+        for (base, engine) in self.engines {
+            let shares = share.of == 1 || engine.habits().shares;
             if shares || share.number == 0 {
-                found.iter_mut().for_each(|found| found.set_base(part.rows.start as u32));
-                part.engine.search(
+                found.iter_mut().for_each(|found| found.set_base(*base));
+                engine.search(
                     self.queries,
                     ids,
                     if shares { share } else { Share::WHOLE },

@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::buffer::{collected, filled};
+use crate::buffer::{Buffer, collected, filled};
 use crate::collect::Collector;
 use crate::distance::{Distance, Embedding, Scale};
 use crate::engine::{Engine, Habits, Share};
 use crate::error::{Error, Result};
 use crate::index::{Algorithm, Options};
-use crate::matrix::{Matrix, Store, Survey};
+use crate::matrix::{Matrix, Store, Survey, TASK_VALUES};
 use crate::plan::{self, Choice, Problem};
 use crate::points::{Points, Query};
 use crate::pool::Job;
-use crate::scan::{TILE, scan};
+use crate::scan::{TILE, row_cycles, scan};
 use crate::screen::Screen;
 use crate::simd::{Isa, Portable, dispatch};
 use crate::table::{Rows, Table};
@@ -22,19 +22,28 @@ use crate::tree::{self, Bound, Tree};
 /// The bytes of queries in a block: trades reuse of the rows against staying in cache.
 const BLOCK_BYTES: usize = 2 << 20;
 
+/// Up to this many features a tree is nearly always chosen, and is cheap, so a fit builds it.
+const CHEAP_TREE_FEATURES: usize = 15;
+/// Fewer rows than this are scanned in microseconds.
+const CHEAP_TREE_ROWS: usize = 4096;
+/// A tree that is built later needs a second copy for a moment; past this many values it is not.
+const MOST_COPIED_VALUES: usize = 1 << 26;
+
+#[derive(Clone)]
 enum Way {
-    Scan(Points),
-    Screen(Points, Screen),
+    Scan(Arc<Points>),
+    Screen(Arc<Points>, Arc<Screen>),
     /// With the power of the distance.
-    Tree(Tree, f64),
+    Tree(Arc<Tree>, f64),
 }
 
+#[derive(Clone)]
 pub struct Dense {
     way: Way,
     /// The rows as given, where the way holds only their embedded points.
-    source: Option<Store>,
+    source: Option<Arc<Points>>,
     /// The rows that have no point, and so are in no tree or screen.
-    blanks: Vec<u32>,
+    blanks: Arc<Vec<u32>>,
     distance: Arc<Distance>,
     isa: Isa,
     shape: (usize, usize),
@@ -43,29 +52,62 @@ pub struct Dense {
 }
 
 impl Dense {
+    /// Copies the rows, to be scanned.
     pub fn new(
         matrix: &Matrix,
         survey: Survey,
         distance: &Arc<Distance>,
-        options: Options,
         isa: Isa,
         job: &Job,
     ) -> Result<Self> {
-        let (points, mut source) =
+        let (points, source) =
             Points::new(Store::copy(&[*matrix], survey, isa, job)?, &distance.embedding, job)?;
-        let (blanks, width) = (points.blanks()?, points.width());
-        let mut rows = filled(matrix.shape().0 - blanks.len(), 0)?;
-        let mut skipped = blanks.iter().peekable();
-        rows.iter_mut()
-            .zip((0..).filter(|row| skipped.next_if_eq(&row).is_none()))
-            .for_each(|(out, row)| *out = row);
+        Ok(Self {
+            cycles: (matrix.shape().0 as f64 * row_cycles(distance, points.width())) as usize + 1,
+            blanks: Arc::new(points.blanks()?),
+            way: Way::Scan(Arc::new(points)),
+            source: source.map(Arc::new),
+            distance: Arc::clone(distance),
+            isa,
+            shape: matrix.shape(),
+            survey,
+        })
+    }
+
+    /// Whether `improved` should wait until queries repay it.
+    pub fn can_wait(&self, options: Options) -> bool {
+        let (rows, width) = (self.shape.0, self.width());
+        let cheap = width <= CHEAP_TREE_FEATURES && rows >= CHEAP_TREE_ROWS && !options.defer;
+        let large = width <= plan::MOST_TREE_FEATURES && rows * width > MOST_COPIED_VALUES;
+        options.algorithm == Algorithm::Auto && !cheap && !large
+    }
+
+    /// A guess at the cycles that `improved` takes.
+    pub fn build_cycles(&self) -> usize {
+        self.shape.0 * (16 * self.width() + 400) + 1_000_000
+    }
+
+    /// Plans, and builds what the plan needs. `given` are the rows of `new`, if still at hand.
+    pub fn improved(self, given: Option<&Matrix>, options: Options, job: &Job) -> Result<Self> {
+        let Way::Scan(points) = self.way else { return Ok(self) };
+        let Self { mut source, blanks, distance, isa, shape, survey, .. } = self;
+        let width = points.width();
+        let mut rows = Buffer::zeroed(shape.0 - blanks.len())?;
+        job.each(rows.len(), rows.chunks_mut(TASK_VALUES).enumerate(), |(task, rows)| {
+            // Blank number `i` has `row - i` rows with a point before it.
+            let first = task * TASK_VALUES;
+            let skipped = (0..).zip(&*blanks).take_while(|&(i, &row)| row as usize - i <= first).count();
+            let mut later = blanks[skipped..].iter().peekable();
+            let kept = ((first + skipped) as u32..).filter(|row| later.next_if_eq(&row).is_none());
+            Ok(rows.iter_mut().zip(kept).for_each(|(out, row)| *out = row))
+        })?;
 
         let stretch = collected((0..width).map(|feature| distance.stretch(feature)))?;
         let leaf_rows = options.leaf_size.min(rows.len()).max(1).next_multiple_of(TILE);
         let problem = Problem {
             points: &points,
             rows: &rows,
-            distance,
+            distance: &distance,
             stretch: &stretch,
             k: options.k,
             leaf_rows,
@@ -75,52 +117,32 @@ impl Dense {
         let way = match choice {
             Choice::Scan => Way::Scan(points),
             Choice::Screen(design) => {
-                let screen = Screen::new(&problem, design, job)?;
-                Way::Screen(points, screen)
+                let screen = Screen::new(&problem, *design, job)?;
+                Way::Screen(points, Arc::new(screen))
             }
             Choice::Tree(p) => {
                 let partition = tree::partition(&points, &rows, &stretch, leaf_rows, job)?;
                 drop(rows);
-                let tree = if matches!(distance.embedding, Embedding::None) {
-                    // The leaves are filled from the caller's rows, so that two copies never exist.
-                    drop(points);
-                    Tree::new(
-                        partition,
-                        leaf_rows,
-                        (width, survey, &|row, point| matrix.read(row as usize, point)),
-                        job,
-                    )?
-                } else {
-                    let tree = Tree::new(
-                        partition,
-                        leaf_rows,
-                        (width, Survey::WIDE, &|row, point| points.read(row, point)),
-                        job,
-                    )?;
-                    source = source.or(Some(points.store));
-                    tree
+                let fill = |survey, read: tree::Read| Tree::new(partition, leaf_rows, (width, survey, read), job);
+                let mut tree = match (&distance.embedding, given) {
+                    (Embedding::None, Some(matrix)) => {
+                        // The leaves are filled from the caller's rows, so two copies never exist.
+                        drop(points);
+                        fill(survey, &|row, point| matrix.read(row as usize, point))?
+                    }
+                    (Embedding::None, None) => fill(survey, &|row, point| points.read(row, point))?,
+                    _ => {
+                        source = source.or(Some(Arc::clone(&points)));
+                        fill(Survey::WIDE, &|row, point| points.read(row, point))?
+                    }
                 };
-                Way::Tree(
-                    if options.algorithm == Algorithm::BallTree {
-                        tree.into_balls(distance, p, job)?
-                    } else {
-                        tree
-                    },
-                    p,
-                )
+                if options.algorithm == Algorithm::BallTree {
+                    tree = tree.into_balls(&distance, p, job)?;
+                }
+                Way::Tree(Arc::new(tree), p)
             }
         };
-        let cycles = cycles as usize;
-        Ok(Self {
-            way,
-            source,
-            blanks,
-            distance: Arc::clone(distance),
-            isa,
-            shape: matrix.shape(),
-            survey,
-            cycles,
-        })
+        Ok(Self { way, source, blanks, distance, isa, shape, survey, cycles: cycles as usize + 1 })
     }
 
     fn width(&self) -> usize {
@@ -174,7 +196,7 @@ impl Engine for Dense {
             Way::Screen(points, screen) => points.bytes() + screen.bytes(),
             Way::Tree(tree, _) => tree.bytes(),
         };
-        way + self.source.as_ref().map_or(0, Store::bytes) + size_of_val(&self.blanks[..])
+        way + self.source.as_ref().map_or(0, |source| source.bytes()) + size_of_val(&self.blanks[..])
     }
 
     fn habits(&self) -> Habits {
@@ -198,9 +220,8 @@ impl Engine for Dense {
                 .map(Rows::Dense)
         };
         match (&self.source, &self.way) {
-            (Some(store), _)
-            | (_, Way::Scan(Points { store, .. }) | Way::Screen(Points { store, .. }, _)) => {
-                copy(&|row, out| store.read(row, out))
+            (Some(points), _) | (_, Way::Scan(points) | Way::Screen(points, _)) => {
+                copy(&|row, out| points.store.read(row, out))
             }
             (None, Way::Tree(tree, _)) => copy(&tree.reader()?),
         }

@@ -10,6 +10,7 @@ use crate::bits::Bits;
 use crate::dense::Dense;
 use crate::distance::Distance;
 use crate::engine::Engine;
+use crate::part::Part;
 use crate::error::{Result, require};
 use crate::matrix::Survey;
 use crate::pool::Job;
@@ -39,17 +40,16 @@ pub struct Options {
     pub leaf_size: usize,
     /// The number of neighbours to plan for. Any number can be asked for.
     pub k: usize,
+    /// Whether to leave even a cheap tree unbuilt until queries repay it.
+    pub defer: bool,
 }
 
-#[derive(Clone)]
-pub(crate) struct Part {
-    pub rows: Range<usize>,
-    pub engine: Arc<dyn Engine>,
-}
+/// An engine, after the number of its first row.
+pub(crate) type Placed = (u32, Arc<dyn Engine>);
 
 #[derive(Clone)]
 pub struct Index {
-    pub(crate) parts: Vec<Part>,
+    parts: Vec<Arc<Part>>,
     pub(crate) distance: Arc<Distance>,
     pub(crate) survey: Survey,
     pub(crate) isa: Isa,
@@ -91,27 +91,41 @@ impl Index {
         {
             start = part.rows.start;
         }
-        let engine = if start == self.shape().0 {
-            index.engine(rows, job)?
+        let part = if start == self.shape().0 {
+            index.part(start, rows, job)?
         } else {
             let old = self.rows(start..self.shape().0, job)?;
             let all = Rows::join(&[old.view(), rows.view()], index.survey, self.isa, job)?;
             drop(old);
-            index.engine(&all.view(), job)?
+            index.part(start, &all.view(), job)?
         };
-        index.parts.push(Part { rows: start..total, engine });
+        index.parts.push(Arc::new(part));
         Ok(index)
     }
 
-    fn engine(&self, rows: &Table, job: &Job) -> Result<Arc<dyn Engine>> {
+    fn part(&self, start: usize, table: &Table, job: &Job) -> Result<Part> {
         let Self { survey, isa, options, ref distance, .. } = *self;
-        Ok(match rows {
-            Table::Sparse(csr) => Arc::new(Sparse::new(csr, distance, isa, job)?),
-            Table::Dense(matrix) => match Bits::new(matrix, survey, distance, isa, job)? {
-                Some(bits) => Arc::new(bits),
-                None => Arc::new(Dense::new(matrix, survey, distance, options, isa, job)?),
-            },
+        let rows = start..start + table.shape().0;
+        let matrix = match table {
+            Table::Sparse(csr) => return Ok(Part::built(rows, Sparse::new(csr, distance, isa, job)?)),
+            Table::Dense(matrix) => matrix,
+        };
+        if let Some(bits) = Bits::new(matrix, survey, distance, isa, job)? {
+            return Ok(Part::built(rows, bits));
+        }
+        let plain = Dense::new(matrix, survey, distance, isa, job)?;
+        Ok(if plain.can_wait(options) {
+            Part::deferred(rows, plain)
+        } else {
+            Part::built(rows, plain.improved(Some(matrix), options, job)?)
         })
+    }
+
+    /// Each part's first row, and its engine for this many queries that each want `k` rows.
+    pub(crate) fn engines(&self, queries: usize, k: usize, job: &Job) -> Result<Vec<Placed>> {
+        let options = Options { k: if k == usize::MAX { self.options.k } else { k }, ..self.options };
+        let placed = |part: &Arc<Part>| Ok((part.rows.start as u32, part.engine_for(queries, options, job)?));
+        self.parts.iter().map(placed).collect()
     }
 
     /// Refuses rows or queries that do not suit this index.
@@ -131,21 +145,22 @@ impl Index {
     }
 
     pub fn bytes(&self) -> usize {
-        self.parts.iter().map(|part| part.engine.bytes()).sum()
+        self.parts.iter().map(|part| part.engine().bytes()).sum()
     }
 
-    /// How the first part, which is the largest, is searched.
-    pub fn plan(&self) -> String {
-        self.parts[0].engine.plan()
+    /// How the first part, which is the largest, is searched. Asking builds every part.
+    pub fn plan(&self, job: &Job) -> Result<String> {
+        Ok(self.engines(usize::MAX, self.options.k, job)?[0].1.plan())
     }
 
     /// A copy of some training rows, at least one.
     pub fn rows(&self, rows: Range<usize>, job: &Job) -> Result<Rows> {
         let mut pieces = Vec::new();
-        for Part { rows: own, engine } in &self.parts {
+        for part in &self.parts {
+            let own = &part.rows;
             let (start, end) = (rows.start.max(own.start), rows.end.min(own.end));
             if start < end {
-                pieces.push(engine.export(start - own.start..end - own.start, job)?);
+                pieces.push(part.engine().export(start - own.start..end - own.start, job)?);
             }
         }
         match <[Rows; 1]>::try_from(pieces) {

@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod index;
 mod matrix;
+mod part;
 mod plan;
 mod points;
 mod pool;

@@ -24,7 +24,7 @@ const LEAST_CYCLES: f64 = 400.0;
 /// The same for a screen alone.
 const LEAST_SCREEN_CYCLES: f64 = 4000.0;
 /// Beyond this many features a tree's boxes take too much memory, and cells do its work.
-const MOST_TREE_FEATURES: usize = 64;
+pub const MOST_TREE_FEATURES: usize = 64;
 /// The same where the tree needs float64 copies of unit rows beside the rows themselves.
 const MOST_COPIED_FEATURES: usize = 4;
 
@@ -42,7 +42,7 @@ pub struct Problem<'a> {
 
 pub enum Choice {
     Scan,
-    Screen(Design),
+    Screen(Box<Design>),
     /// With the power of the distance.
     Tree(f64),
 }
@@ -58,7 +58,7 @@ pub fn choose(problem: &Problem, algorithm: Algorithm, job: &Job) -> Result<(Cho
     let (count, width) = (problem.rows.len(), problem.points.width());
     let k = problem.k.min(count) as f64;
     // A scan is offered about k ln(n / k) rows that it must keep for a while.
-    let scanning = count as f64 * row_cycles(width)
+    let scanning = count as f64 * row_cycles(problem.distance, width)
         + 25.0 * k * (1.0 + (count as f64 / k.max(1.0)).max(1.0).ln());
     let power = problem.distance.power();
     if matches!(algorithm, Algorithm::KdTree | Algorithm::BallTree) {
@@ -88,7 +88,7 @@ pub fn choose(problem: &Problem, algorithm: Algorithm, job: &Job) -> Result<(Cho
         && let Some((design, cycles)) = screen::design(problem, p, &problem.probes(job)?, job)?
         && cycles < best.1
     {
-        best = (Choice::Screen(design), cycles);
+        best = (Choice::Screen(Box::new(design)), cycles);
     }
     Ok(best)
 }

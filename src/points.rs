@@ -24,7 +24,7 @@ pub struct Points {
 
 impl Points {
     /// Embeds rows. They are handed back unless the points hold them.
-    pub fn new(rows: Store, embedding: &Embedding, job: &Job) -> Result<(Self, Option<Store>)> {
+    pub fn new(rows: Store, embedding: &Embedding, job: &Job) -> Result<(Self, Option<Self>)> {
         let features = rows.features;
         match *embedding {
             Embedding::None => Ok((Self { store: rows, scales: None }, None)),
@@ -51,7 +51,7 @@ impl Points {
                     rows.read(row, &mut values);
                     embedding.apply(&values, point).map(drop)
                 })?;
-                Ok((Self { store, scales: None }, Some(rows)))
+                Ok((Self { store, scales: None }, Some(Self { store: rows, scales: None })))
             }
         }
     }

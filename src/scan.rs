@@ -19,8 +19,8 @@ pub const TILE: usize = OFFER;
 const TERMS_PER_CHECK: usize = 1 << 21;
 
 /// A guess at the cycles that one row costs one query of a block.
-pub fn row_cycles(width: usize) -> f64 {
-    0.28 * width as f64 + 0.4
+pub fn row_cycles(distance: &Distance, width: usize) -> f64 {
+    distance.term_cycles() * width as f64 + 0.4
 }
 
 /// Offers the first `count` rows of a tile, which is stored by column.

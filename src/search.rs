@@ -177,6 +177,7 @@ impl<'a> Search<'a> {
 
     fn each(&self, range: Range<usize>, k: usize, begin: Begin, deliver: Deliver) -> Result<()> {
         let (index, job) = (self.index, self.job);
+        let engines = &index.engines(range.len(), k, job)?;
         let step = if self.queries.is_some() {
             SLAB
         } else {
@@ -191,7 +192,7 @@ impl<'a> Search<'a> {
                     (own.view(), slab.start)
                 }
             };
-            let batch = Batch { index, queries: &queries, k, begin: &|id| begin(id + offset), job };
+            let batch = Batch { engines, queries: &queries, k, begin: &|id| begin(id + offset), job };
             batch.run(slab.start - offset..slab.end - offset, &|id, neighbors| {
                 if self.can_vanish {
                     self.check_underflow((&queries, id), id + offset, neighbors)?;

@@ -46,6 +46,9 @@ class Distance:
 class Index:
     """An immutable copy of the training rows, arranged for searches of about ``k`` neighbours.
 
+    Under "auto", rows are scanned until queries would repay a faster way. Only cheap trees are
+    built at once, and with ``defer`` not even those.
+
     Where ``queries`` is None, each training row is a query and leaves itself out. Under
     nan_euclidean, a row that shares no column with the query comes last, at distance NaN.
     """
@@ -58,6 +61,7 @@ class Index:
         algorithm: Literal["auto", "brute", "kd_tree", "ball_tree"] = "auto",
         leaf_size: int = 30,
         k: int = 5,
+        defer: bool = False,
         n_jobs: int | None = None,
     ) -> None: ...
     @property
@@ -66,9 +70,8 @@ class Index:
     def n_features(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
-    @property
-    def plan(self) -> str:
-        """The way of searching: "kd_tree", "scan", "screen (8 bits, 64 components)" and so on."""
+    def plan(self, *, n_jobs: int | None = None) -> str:
+        """Build the way of searching and name it: "kd_tree", "scan", "screen (8 bits)" and so on."""
 
     def rows(self) -> _Rows:
         """The training rows in their order, as uint8, float32 or float64: the narrowest exact."""

@@ -210,6 +210,16 @@ impl Distance {
         }
     }
 
+    /// A guess at the cycles for one term in a tile.
+    pub fn term_cycles(&self) -> f64 {
+        match self.formula {
+            Formula::Power(1.0 | 2.0 | f64::INFINITY) => 0.28,
+            Formula::Power(p) if Whole::takes(p) => 0.2 + 0.1 * p,
+            Formula::Power(_) => 3.0,
+            _ => 0.8,
+        }
+    }
+
     pub fn takes_nan(&self) -> bool {
         self.formula == Formula::NanEuclidean
     }

@@ -53,7 +53,8 @@ pub struct PyIndex(Index);
 #[pymethods]
 impl PyIndex {
     #[new]
-    #[pyo3(signature = (rows, distance, *, algorithm="auto", leaf_size=30, k=5, n_jobs=None))]
+    #[pyo3(signature = (rows, distance, *, algorithm="auto", leaf_size=30, k=5, defer=false, n_jobs=None))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
         rows: Input,
@@ -61,6 +62,7 @@ impl PyIndex {
         algorithm: &str,
         leaf_size: usize,
         k: usize,
+        defer: bool,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
         let algorithm = match algorithm {
@@ -71,7 +73,7 @@ impl PyIndex {
             _ => return Err(PyValueError::new_err(format!("unknown algorithm {algorithm:?}"))),
         };
         let (rows, options, isa) =
-            (rows.table()?, Options { algorithm, leaf_size, k: k.max(1) }, Isa::best()?);
+            (rows.table()?, Options { algorithm, leaf_size, k: k.max(1), defer }, Isa::best()?);
         run(py, n_jobs, None, |job| Index::new(&rows, Arc::clone(&distance.0), options, isa, job))
             .map(Self)
     }
@@ -91,9 +93,9 @@ impl PyIndex {
         self.0.bytes()
     }
 
-    #[getter]
-    fn plan(&self) -> String {
-        self.0.plan()
+    #[pyo3(signature = (*, n_jobs=None))]
+    fn plan(&self, py: Python, n_jobs: Option<isize>) -> PyResult<String> {
+        run(py, n_jobs, None, |job| self.0.plan(job))
     }
 
     fn rows<'py>(&self, py: Python<'py>) -> PyResult<Array<'py>> {

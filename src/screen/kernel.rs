@@ -124,83 +124,92 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
             skimmer.words[q][..words].copy_from_slice(queries[q]);
         }
     }
-    let (mut band_end, mut written, mut scores) = (0, 0, [0; 16 * WIDE]);
+    let (mut band_end, mut written) = (0, 0);
+    // Only these copies of the sums are indexed by a variable, so the others stay in registers.
+    let (mut spilled, mut scores) = ([[s.splat(0); Q]; WIDE], [0; 16 * WIDE]);
+    let score = std::convert::identity(
+        #[inline(always)]
+        |sum, tile: usize, v: usize, q: usize| {
+            let terms = &tiles.terms[tile * 2 * line..][..2 * line];
+            s.score(sum, s.load(&terms[v * lanes..]), s.load(&terms[line + v * lanes..]), factors[q])
+        },
+    );
     while tile < range.end {
+        // A bit for each query that may have a survivor in the tile.
+        let mut passing = 0;
         if banded {
             if tile >= band_end {
                 let band = tiles.bands[tile];
                 band_end = range.end.min(band.end as usize);
                 skimmer.cuts = from_fn(|q| band.sum_cut(cuts[q], factors[q]));
             }
-            tile = with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..band_end));
-            if tile == band_end {
+            let (skimmer, spilled) = (&skimmer, &mut spilled);
+            (tile, passing) = with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..band_end, spilled));
+            if passing == 0 {
                 continue;
             }
-        }
-        let this = tile;
-        tile += step;
-        if skip.has(this) {
-            continue;
+        } else if !skip.has(tile) {
+            let codes = &tiles.codes[tile * code_len..][..code_len];
+            let mut sums = add_up(s, code, codes, &queries, 0..words.min(chunk), first_starts);
+            for number in 1..words.div_ceil(chunk) {
+                let range = number * chunk..words.min((number + 1) * chunk);
+                let more = add_up(s, code, codes, &queries, range, from_fn(|q| starts[q][number]));
+                for q in 0..Q {
+                    for v in 0..wide {
+                        sums[q][v] = s.add(sums[q][v], more[q][v]);
+                    }
+                }
+            }
+            if let Some(scores) = &mut sampled {
+                let each = scores.len() / Q;
+                for q in 0..Q {
+                    let out = &mut scores[q * each + written..][..line];
+                    for v in 0..wide {
+                        s.store(score(sums[q][v], tile, v, q), &mut out[v * lanes..]);
+                    }
+                }
+                written += line;
+            } else {
+                for q in 0..Q {
+                    let mut least = score(sums[q][0], tile, 0, q);
+                    for v in 1..wide {
+                        least = s.min(least, score(sums[q][v], tile, v, q));
+                    }
+                    passing |= u32::from(s.scores_at_most(least, cuts[q]) != 0) << q;
+                }
+                if passing != 0 {
+                    spill::<S, Q>(&sums, &mut spilled);
+                }
+            }
         }
 
-        let codes = &tiles.codes[this * code_len..][..code_len];
-        let mut sums = add_up(s, code, codes, &queries, 0..words.min(chunk), first_starts);
-        for number in 1..words.div_ceil(chunk) {
-            let range = number * chunk..words.min((number + 1) * chunk);
-            let more = add_up(s, code, codes, &queries, range, from_fn(|q| starts[q][number]));
-            for q in 0..Q {
-                for v in 0..wide {
-                    sums[q][v] = s.add(sums[q][v], more[q][v]);
-                }
-            }
-        }
-        let terms = &tiles.terms[this * 2 * line..][..2 * line];
-        let mut passing = 0u32;
-        for q in 0..Q {
+        let mut full = false;
+        while passing != 0 {
+            let q = passing.trailing_zeros() as usize;
+            passing &= passing - 1;
             for v in 0..wide {
-                let (scales, biases) = (&terms[v * lanes..], &terms[line + v * lanes..]);
-                sums[q][v] = s.score(sums[q][v], s.load(scales), s.load(biases), factors[q]);
+                s.store(score(spilled[v][q], tile, v, q), &mut scores[v * lanes..]);
             }
-            let mut least = sums[q][0];
-            for v in 1..wide {
-                least = s.min(least, sums[q][v]);
-            }
-            passing |= u32::from(s.scores_at_most(least, cuts[q]) != 0) << q;
+            let (scores, (_, terms, waiting)) = (&scores[..line], &mut parts[q]);
+            let rows = &tiles.rows[tile * line..][..line];
+            waiting.keep(terms, marks(s, scores, cuts[q]), scores, |lane| rows[lane]);
+            full |= waiting.is_full();
         }
-        if let Some(scores) = &mut sampled {
-            let each = scores.len() / Q;
-            for q in 0..Q {
-                let out = &mut scores[q * each + written..][..line];
-                for v in 0..wide {
-                    s.store(sums[q][v], &mut out[v * lanes..]);
-                }
-            }
-            written += line;
-        } else if passing != 0 {
-            // Only this copy is indexed by a variable, so the sums stay in registers.
-            let mut spilled = [[s.splat(0); Q]; WIDE];
-            for q in 0..Q {
-                for v in 0..wide {
-                    spilled[v][q] = sums[q][v];
-                }
-            }
-            let (rows, mut full) = (&tiles.rows[this * line..][..line], false);
-            while passing != 0 {
-                let q = passing.trailing_zeros() as usize;
-                passing &= passing - 1;
-                for v in 0..wide {
-                    s.store(spilled[v][q], &mut scores[v * lanes..]);
-                }
-                let (scores, (_, terms, waiting)) = (&scores[..line], &mut parts[q]);
-                waiting.keep(terms, marks(s, scores, cuts[q]), scores, |lane| rows[lane]);
-                full |= waiting.is_full();
-            }
-            if full {
-                return tile;
-            }
+        tile += step;
+        if full {
+            return tile;
         }
     }
     range.end
+}
+
+#[inline(always)]
+fn spill<S: Simd, const Q: usize>(sums: &[[S::Vector; WIDE]; Q], out: &mut [[S::Vector; Q]; WIDE]) {
+    for q in 0..Q {
+        for v in 0..S::SHAPE.wide {
+            out[v][q] = sums[q][v];
+        }
+    }
 }
 
 /// The tiles that were sampled.
@@ -232,14 +241,16 @@ struct Skimmer<const Q: usize> {
 }
 
 impl<const Q: usize> Skimmer<Q> {
-    /// The first tile in which some sum is below its cut, or the end of the range.
+    /// The first tile in which some sum is below its cut, and a bit for each query that has one.
+    /// If there is none, the end of the range and no bits.
     #[inline(always)]
     fn first_hit<S: Simd, const CODE: usize>(
         &self,
         s: S,
         tiles: &Tiles,
         range: Range<usize>,
-    ) -> usize {
+        spilled: &mut [[S::Vector; Q]; WIDE],
+    ) -> (usize, u32) {
         let code = CODES[CODE];
         let words = tiles.words.clamp(code.lanes(), BAND_WORDS);
         let code_len = words / code.lanes() * S::SHAPE.lanes * S::SHAPE.wide;
@@ -252,19 +263,20 @@ impl<const Q: usize> Skimmer<Q> {
                 continue;
             }
             let sums = add_up(s, code, codes, &queries, 0..words, self.starts);
-            let mut passed = 0;
+            let mut passed = [0; Q];
             for q in 0..Q {
                 let mut least = sums[q][0];
                 for v in 1..S::SHAPE.wide {
                     least = s.min_sums(least, sums[q][v]);
                 }
-                passed |= s.sums_below(least, self.cuts[q]);
+                passed[q] = s.sums_below(least, self.cuts[q]);
             }
-            if passed != 0 {
-                return tile;
+            if passed.iter().fold(0, |any, bits| any | bits) != 0 {
+                spill::<S, Q>(&sums, spilled);
+                return (tile, (0..Q).fold(0, |all, q| all | u32::from(passed[q] != 0) << q));
             }
         }
-        range.end
+        (range.end, 0)
     }
 }
 

@@ -287,7 +287,7 @@ impl Screen {
                         probe.tiles_passed += next - left.start;
                         if probe.waiting.is_full() {
                             probe.settle(false, recheck)?;
-                            probe.gave_up |= self.is_hopeless(probe, share);
+                            probe.gave_up |= self.is_hopeless(probe, share, recheck.distance);
                         }
                     }
                     left.start = next;
@@ -301,13 +301,13 @@ impl Screen {
     }
 
     /// Whether re-checks have cost more than scanning the rows passed so far, by more than our patience.
-    fn is_hopeless(&self, probe: &Probe, share: Share) -> bool {
+    fn is_hopeless(&self, probe: &Probe, share: Share, distance: &Distance) -> bool {
         let (features, k) = (probe.query.point.len(), probe.query.found.k());
         let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
         let tiles = probe.tiles_passed as f64 + PATIENCE * (self.rings.len() / share.of) as f64;
         let rows = tiles * (self.line() / self.coder.code.lanes()) as f64;
         let rechecks = (probe.waiting.len() / 8) as f64 - expected as f64;
-        probe.spent + rechecks * exact_cycles(features) > rows * row_cycles(features)
+        probe.spent + rechecks * exact_cycles(features) > rows * row_cycles(distance, features)
     }
 }
 

@@ -190,10 +190,14 @@ impl<'a, 'q> Probe<'a, 'q> {
         scores: &[u32],
         row_of: impl Fn(usize) -> u32,
     ) -> Result<()> {
-        for (number, scores) in scores.chunks(MARKS).enumerate() {
-            let marks = marks(s, scores, high) & !marks(s, scores, low);
-            if marks != 0 {
+        let (whole, rest) = scores.as_chunks::<MARKS>();
+        let mut last = [f32::NAN.to_bits(); MARKS];
+        last[..rest.len()].copy_from_slice(rest);
+        for (number, scores) in whole.iter().chain([&last]).enumerate() {
+            let below = marks(s, scores, high);
+            if below != 0 {
                 self.waiting.make_room(MARKS)?;
+                let marks = below & !marks(s, scores, low);
                 self.waiting.keep(&self.terms, marks, scores, |i| row_of(number * MARKS + i));
             }
         }

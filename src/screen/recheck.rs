@@ -21,7 +21,7 @@ pub struct Recheck<'a> {
     pub scores: Vec<u32>,
     pub minima: Vec<i32>,
     points: &'a Points,
-    distance: &'a Distance,
+    pub distance: &'a Distance,
     rows: Vec<u32>,
     narrow: Vec<f32>,
 }

@@ -15,6 +15,7 @@ mod partition;
 use std::array::from_fn;
 use std::sync::OnceLock;
 
+pub use build::Read;
 use partition::Split;
 pub use partition::partition;
 
