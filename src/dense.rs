@@ -96,7 +96,8 @@ impl Dense {
         job.each(rows.len(), rows.chunks_mut(TASK_VALUES).enumerate(), |(task, rows)| {
             // Blank number `i` has `row - i` rows with a point before it.
             let first = task * TASK_VALUES;
-            let skipped = (0..).zip(&*blanks).take_while(|&(i, &row)| row as usize - i <= first).count();
+            let skipped =
+                (0..).zip(&*blanks).take_while(|&(i, &row)| row as usize - i <= first).count();
             let mut later = blanks[skipped..].iter().peekable();
             let kept = ((first + skipped) as u32..).filter(|row| later.next_if_eq(&row).is_none());
             Ok(rows.iter_mut().zip(kept).for_each(|(out, row)| *out = row))
@@ -123,7 +124,9 @@ impl Dense {
             Choice::Tree(p) => {
                 let partition = tree::partition(&points, &rows, &stretch, leaf_rows, job)?;
                 drop(rows);
-                let fill = |survey, read: tree::Read| Tree::new(partition, leaf_rows, (width, survey, read), job);
+                let fill = |survey, read: tree::Read| {
+                    Tree::new(partition, leaf_rows, (width, survey, read), job)
+                };
                 let mut tree = match (&distance.embedding, given) {
                     (Embedding::None, Some(matrix)) => {
                         // The leaves are filled from the caller's rows, so two copies never exist.
@@ -196,7 +199,8 @@ impl Engine for Dense {
             Way::Screen(points, screen) => points.bytes() + screen.bytes(),
             Way::Tree(tree, _) => tree.bytes(),
         };
-        way + self.source.as_ref().map_or(0, |source| source.bytes()) + size_of_val(&self.blanks[..])
+        way + self.source.as_ref().map_or(0, |source| source.bytes())
+            + size_of_val(&self.blanks[..])
     }
 
     fn habits(&self) -> Habits {

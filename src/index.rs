@@ -10,9 +10,9 @@ use crate::bits::Bits;
 use crate::dense::Dense;
 use crate::distance::Distance;
 use crate::engine::Engine;
-use crate::part::Part;
 use crate::error::{Result, require};
 use crate::matrix::Survey;
+use crate::part::Part;
 use crate::pool::Job;
 use crate::simd::Isa;
 use crate::sparse::Sparse;
@@ -107,7 +107,9 @@ impl Index {
         let Self { survey, isa, options, ref distance, .. } = *self;
         let rows = start..start + table.shape().0;
         let matrix = match table {
-            Table::Sparse(csr) => return Ok(Part::built(rows, Sparse::new(csr, distance, isa, job)?)),
+            Table::Sparse(csr) => {
+                return Ok(Part::built(rows, Sparse::new(csr, distance, isa, job)?));
+            }
             Table::Dense(matrix) => matrix,
         };
         if let Some(bits) = Bits::new(matrix, survey, distance, isa, job)? {
@@ -123,8 +125,11 @@ impl Index {
 
     /// Each part's first row, and its engine for this many queries that each want `k` rows.
     pub(crate) fn engines(&self, queries: usize, k: usize, job: &Job) -> Result<Vec<Placed>> {
-        let options = Options { k: if k == usize::MAX { self.options.k } else { k }, ..self.options };
-        let placed = |part: &Arc<Part>| Ok((part.rows.start as u32, part.engine_for(queries, options, job)?));
+        let options =
+            Options { k: if k == usize::MAX { self.options.k } else { k }, ..self.options };
+        let placed = |part: &Arc<Part>| {
+            Ok((part.rows.start as u32, part.engine_for(queries, options, job)?))
+        };
         self.parts.iter().map(placed).collect()
     }
 

@@ -57,13 +57,19 @@ impl Part {
     }
 
     /// The engine for this many queries, which is built now if it is time.
-    pub fn engine_for(&self, queries: usize, options: Options, job: &Job) -> Result<Arc<dyn Engine>> {
+    pub fn engine_for(
+        &self,
+        queries: usize,
+        options: Options,
+        job: &Job,
+    ) -> Result<Arc<dyn Engine>> {
         let plain = match self.state() {
             Ok(plain) => plain,
             Err(built) => return Ok(built),
         };
         let price = plain.build_cycles();
-        let cost = queries.saturating_mul(plain.habits().cycles).clamp(price.div_ceil(CALLS), price);
+        let cost =
+            queries.saturating_mul(plain.habits().cycles).clamp(price.div_ceil(CALLS), price);
         if self.spent.fetch_add(cost, Relaxed) + cost < price {
             return Ok(Arc::new(plain));
         }

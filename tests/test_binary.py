@@ -34,7 +34,7 @@ def test_against_scipy(name, n_features, monkeypatch):
     for instructions in instruction_sets():
         monkeypatch.setenv("NEARKIN_SIMD", instructions)
         index = Index(X, Distance(name))
-        assert index.plan == "scan (packed bits)"
+        assert index.plan() == "scan (packed bits)"
         for k in (1, 7, 333):
             assert_array_equal(index.nearest(X[:50], k), (distances[:, :k], rows[:, :k]))
         inside = distances <= distances[:, [20]]

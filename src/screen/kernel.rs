@@ -131,7 +131,12 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
         #[inline(always)]
         |sum, tile: usize, v: usize, q: usize| {
             let terms = &tiles.terms[tile * 2 * line..][..2 * line];
-            s.score(sum, s.load(&terms[v * lanes..]), s.load(&terms[line + v * lanes..]), factors[q])
+            s.score(
+                sum,
+                s.load(&terms[v * lanes..]),
+                s.load(&terms[line + v * lanes..]),
+                factors[q],
+            )
         },
     );
     while tile < range.end {
@@ -144,7 +149,8 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
                 skimmer.cuts = from_fn(|q| band.sum_cut(cuts[q], factors[q]));
             }
             let (skimmer, spilled) = (&skimmer, &mut spilled);
-            (tile, passing) = with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..band_end, spilled));
+            (tile, passing) =
+                with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..band_end, spilled));
             if passing == 0 {
                 continue;
             }

@@ -73,8 +73,8 @@ class NeighborsBase(Estimator):
 
     @property
     def plan_(self) -> str:
-        """The way of searching that the planner chose, such as "kd_tree" or "scan"."""
-        return self._fitted().searcher.plan
+        """The way of searching that the planner chose, such as "kd_tree". Reading it builds it."""
+        return self._fitted().searcher.plan(check_jobs(self.n_jobs))
 
     def _fitted(self) -> Model:
         if self._model is None:

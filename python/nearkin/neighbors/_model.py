@@ -30,7 +30,12 @@ class Layout(NamedTuple):
 
 
 def build_searcher(
-    table: Any, metric: Metric, layout: Layout, n_jobs: int | None, first: Any = None
+    table: Any,
+    metric: Metric,
+    layout: Layout,
+    n_jobs: int | None,
+    first: Any = None,
+    defer: bool = False,
 ) -> Searcher:
     """Copy the training rows into the searcher that suits the metric.
 
@@ -68,6 +73,7 @@ def build_searcher(
         algorithm=algorithm,
         leaf_size=min(layout.leaf_size, n_rows),
         k=min(layout.k, n_rows),
+        defer=defer,
         n_jobs=n_jobs,
     )
     return Native(index, metric, is_sparse(table))
@@ -124,7 +130,7 @@ def restore(state: dict[str, Any], n_jobs: int | None) -> Model:
     if is_sparse(table) and layout.algorithm.endswith("tree"):
         layout = layout._replace(algorithm="brute")  # The user was told when fitting.
     targets = None if state["targets"] is None else _restore_targets(state, n_rows)
-    searcher = build_searcher(table, metric, layout, n_jobs)
+    searcher = build_searcher(table, metric, layout, n_jobs, defer=True)
     index = None if row_index is None else Growing(row_index)
     return Model(searcher, layout, Columns(width, names), targets, index, n_jobs)
 

@@ -91,9 +91,8 @@ class Searcher(ABC):
     metric: Metric
     n_rows: int
 
-    @property
     @abstractmethod
-    def plan(self) -> str:
+    def plan(self, n_jobs: int | None) -> str:
         """The way of searching."""
 
     @abstractmethod
@@ -126,9 +125,8 @@ class Native(Searcher):
     def __init__(self, index: _core.Index, metric: Metric, sparse: bool) -> None:
         self.index, self.metric, self.sparse, self.n_rows = index, metric, sparse, index.n_rows
 
-    @property
-    def plan(self) -> str:
-        return self.index.plan
+    def plan(self, n_jobs: int | None) -> str:
+        return self.index.plan(n_jobs=n_jobs)
 
     def rows(self) -> Any:
         return from_core(self.index.rows())
@@ -246,8 +244,7 @@ class Custom(_ByMatrix):
         if not is_sparse(self.table):
             self.table.flags.writeable = False  # The user's function sees these very rows.
 
-    @property
-    def plan(self) -> str:
+    def plan(self, n_jobs: int | None) -> str:
         return "scan (Python metric)"
 
     def appended(self, table: Any, n_jobs: int | None) -> Custom:
@@ -286,8 +283,7 @@ class Precomputed(_ByMatrix):
         if table.shape[0] != table.shape[1]:
             raise ValueError(f"Precomputed matrix must be square in fit, got shape {table.shape}.")
 
-    @property
-    def plan(self) -> str:
+    def plan(self, n_jobs: int | None) -> str:
         return "precomputed"
 
     def check(self, table: Any) -> None:

@@ -29,10 +29,6 @@ from ._sheet import FIT, SCORE, Sheet
 from ._status import Status
 from ._votes import Poll
 
-# Choosing and building an index costs as much as scanning the rows for 100 to 1,000 queries. The
-# planner cannot know how many will come, but a fold does.
-_FEW_QUERIES = 300
-
 
 class _Fold(NamedTuple):
     """The training rows, and the ``parts`` to score, as the ``fitted`` steps have left them.
@@ -213,9 +209,6 @@ class Trials:
         """The way of cells, in order of k, that differ only in k and in how they vote."""
         model = copy.copy(cells[-1].last)
         vars(model).update(PLAIN_VOTE)  # One cell's bad weights must not stop the others.
-        n_queries = sum(count_rows(y) for _, y in fold.parts.values() if y is not None)
-        if model.algorithm == "auto" and n_queries < _FEW_QUERIES:
-            model.algorithm = "brute"
         if self.sheet.attempt(_numbers(cells), FIT, partial(model.fit, fold.X, fold.y)) is None:
             return
         if isinstance(fold.at, slice):
