@@ -29,14 +29,14 @@ def ten_million() -> list[Row]:
     X, y = rng.standard_normal((10_000_000, 16)), rng.integers(0, 10, 10_000_000)
     queries, model = rng.standard_normal((2000, 16)), nearkin.KNeighborsClassifier(10)
     extra, (fit, answer) = extra_memory(
-        lambda: (timed(lambda: model.fit(X, y))[0], timed(lambda: model.predict(queries))[0])
+        lambda: (timed(lambda: model.fit(X, y).plan_)[0], timed(lambda: model.predict(queries))[0])
     )
     squares = sum((X[:, j] - queries[0, j]) ** 2 for j in range(16))
     exact = set(model.kneighbors(queries[:1])[1][0]) == set(np.argpartition(squares, 10)[:10])
     case = f"10,000,000 x 16, {model.plan_}"
     return [
         row(case, "extra memory / data", extra * 1e6 / X.nbytes, "at most 2", exact),
-        row(case, "fit, s", fit),
+        row(case, "fit and index, s", fit),
         row(case, "2,000 predictions, s", answer),
     ]
 
@@ -155,7 +155,7 @@ def ctrl_c(name: str) -> list[Row]:
     X, model = make(), nearkin.KNeighborsClassifier(10, **params)
     y = rng.integers(0, 10, X.shape[0])
     delays = {
-        "fit": longest_silence(partial(model.fit, X, y)),
+        "fit": longest_silence(lambda: model.fit(X, y).plan_),
         "predict": longest_silence(partial(model.predict, X), 1.5),
     }
     case = f"{X.shape[0]:,} x {X.shape[1]:,}, {model.effective_metric_}, {model.plan_}"

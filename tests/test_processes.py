@@ -66,13 +66,13 @@ def test_a_child_forked_during_queries_and_appends_uses_several_cores():
     def work():
         while not stop.is_set():
             model.predict(QUERIES)
-            growing.fit(X)
+            assert growing.fit(X).plan_
 
     def child():
         predicted, threads = answer(model)
         assert_array_equal(predicted, expected)
         assert threads > 1
-        growing.partial_fit(X)
+        assert growing.partial_fit(X).kneighbors(X)[1][:, 0].tolist() == list(range(len(X)))
 
     with ThreadPoolExecutor() as pool:
         working = pool.submit(work)
@@ -265,7 +265,8 @@ def test_no_memory_cap_aborts_the_interpreter(features, metric):
     rows = rng.random((2_000_000 // features, features))
     for megabytes in range(2, 1000, 3):
         with contextlib.suppress(MemoryError), memory_cap(megabytes * 1_000_000):
-            found = NearestNeighbors(metric=metric).fit(rows).kneighbors(rows[:200], 1000)[1]
+            model = NearestNeighbors(metric=metric).fit(rows)
+            found = model.plan_ and model.kneighbors(rows[:200], 1000)[1]
             break
     assert megabytes > 2
     assert found[:, 0].tolist() == list(range(200))

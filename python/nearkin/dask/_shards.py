@@ -63,7 +63,9 @@ def build(block: Any, y: Any, local: Any, recipe: Recipe) -> Shard | None:
     if not block.shape[0] and (y is None or not len(y)):
         return None
     targets = local._read_targets(y, block.shape[0])
-    return Shard(local._admit(as_table(block)), targets, recipe)
+    shard = Shard(local._admit(as_table(block)), targets, recipe)
+    shard.searcher.plan(recipe.n_jobs)  # Built now, so that Dask learns its true size.
+    return shard
 
 
 def summary(shard: Shard | None) -> tuple[int, Targets | None]:
