@@ -1,6 +1,6 @@
 """Every native distance, radius search, the graphs and sparse text, against scikit-learn.
 
-scikit-learn runs on all cores, with whichever of its algorithms is the fastest on a few queries.
+scikit-learn runs on all cores, with whichever of its algorithms is the fastest in a heat.
 A ratio is its time over ours. Memory is the peak during the queries, their output included.
 """
 
@@ -15,12 +15,10 @@ import numpy as np
 
 import synthetic
 import workloads
-from harness import Report, Worker, best_time, extra_memory, parser, select, timed
+from harness import Report, Worker, best_time, built, estimate, extra_memory, parser, select, timed
 
 MUST = 3
 K = 10
-# scikit-learn's algorithms are compared on this fraction of the queries.
-HEAT_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -97,6 +95,7 @@ def data(name: str) -> tuple[Any, Any]:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         rows = TfidfVectorizer().fit_transform(rng.permutation(workloads.definitions()))
+        rows.sort_indices()  # Without this, scikit-learn's Manhattan distances are wrong.
         return rows[:50_000], rows[50_000:]
     elif name == "categories":
         rows = np.vstack(synthetic.make("small-integer", 20_000, 32, 4_000)) // 4
@@ -128,16 +127,13 @@ def measure(module: str, case: Case, X: Any, Q: Any) -> dict[str, Any]:
     def ask(model: Any, queries: Any) -> Any:
         return getattr(model, case.method)(queries, **case.options)
 
-    entrants = []
-    for algorithm in ["auto"] if module == "nearkin" else algorithms(case, X):
+    def enter(algorithm: str) -> tuple[float, str, float, Any]:
         model = kind(n_neighbors=K, algorithm=algorithm, n_jobs=-1, **params)
-        fit = best_time(partial(model.fit, X), 0.02)
-        # scikit-learn's scan would take many seconds on the cities, where trees take a tenth.
-        share = HEAT_SHARE / (10 if case.data == "cities" and algorithm == "brute" else 1)
-        count = max(int(Q.shape[0] * share), 1)
-        heat = best_time(partial(ask, model, Q[:count]), 0.05) / count
-        entrants.append((heat, algorithm, fit, model))
-    _, algorithm, fit, model = min(entrants)
+        fit = best_time(lambda: built(model.fit(X)), 0.02)
+        return estimate(partial(ask, model), Q, start=32), algorithm, fit, model
+
+    entrants = ["auto"] if module == "nearkin" else algorithms(case, X)
+    _, algorithm, fit, model = min(map(enter, entrants))
     mb, (query, answer) = extra_memory(partial(timed, partial(ask, model, Q)))
     query = min(query, best_time(partial(ask, model, Q), 0.3))
     found = answer.data if hasattr(answer, "nnz") else np.concatenate(answer[0])
@@ -163,7 +159,6 @@ def main() -> None:
             theirs = their_process.call(measure, "sklearn.neighbors", case, X, Q)
             ours = our_process.call(measure, "nearkin", case, X, Q)
             ratio = theirs["query"] / ours["query"]
-            total = (theirs["fit"] + theirs["query"]) / (ours["fit"] + ours["query"])
             row = {
                 "case": name,
                 "rows x features; queries": f"{X.shape[0]:,} x {X.shape[1]:,}; {Q.shape[0]:,}",
@@ -172,7 +167,8 @@ def main() -> None:
                 "our ms": ours["query"] * 1e3,
                 "ratio": ratio,
                 f"at least {MUST}": ratio >= MUST,
-                "fit + query ratio": total,
+                "its fit ms": theirs["fit"] * 1e3,
+                "our fit ms": ours["fit"] * 1e3,
                 "its MB": round(theirs["mb"], 1),
                 "our MB": round(ours["mb"], 1),
                 "right": agree(ours["found"], theirs["found"]),

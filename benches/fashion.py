@@ -7,7 +7,7 @@ on raw pixels. On standardised pixels, the data set's paper reports 0.852 (p = 2
 
 import nearkin
 import workloads
-from harness import Report, Row, extra_memory, in_process, memory_mb, parser, select, timed
+from harness import Report, Row, built, extra_memory, in_process, memory_mb, parser, select, timed
 from peers import LIBRARIES, Task
 from race import Result, Track
 
@@ -42,7 +42,7 @@ def measure(name: str, peer: Result | None) -> Row:
     model = nearkin.KNeighborsClassifier(K, **params)
 
     def run() -> tuple[float, float, float]:
-        fit, _ = timed(lambda: model.fit(X, data["y"]))
+        fit, _ = timed(lambda: built(model.fit(X, data["y"])))
         return fit, *timed(lambda: model.score(Q, data["yq"]))
 
     _, (fit, query, accuracy) = extra_memory(run)

@@ -6,11 +6,19 @@ A case is named KIND-FEATURES-METRIC. A slowdown is the time of "auto" over that
 import itertools
 from functools import partial
 
+import numpy as np
+
 import nearkin
 import synthetic
-from harness import Report, best_time, identical, parser, select
+from harness import Report, best_time, built, identical, parser, select
 
 MAX_SLOWDOWN = 1.3
+
+
+def times(model: nearkin.NearestNeighbors, X: np.ndarray, Q: np.ndarray) -> tuple[float, float]:
+    """The seconds of the queries alone, and of a fit and the first queries."""
+    total = best_time(lambda: model.fit(X).kneighbors(Q), 0.1)
+    return best_time(partial(built(model).kneighbors, Q), 0.15), total
 
 
 def main() -> None:
@@ -29,8 +37,7 @@ def main() -> None:
             nearkin.NearestNeighbors(n_neighbors=args.k, metric=metric, algorithm=algorithm)
             for algorithm in ("auto", "brute")
         )
-        auto_fit, scan_fit = (best_time(partial(m.fit, X), 0.03) for m in (auto, scan))
-        auto_query, scan_query = (best_time(partial(m.kneighbors, Q), 0.15) for m in (auto, scan))
+        (auto_query, auto_total), (scan_query, scan_total) = times(auto, X, Q), times(scan, X, Q)
         report.add(
             {
                 "case": name,
@@ -38,7 +45,7 @@ def main() -> None:
                 "auto ms": auto_query * 1e3,
                 "slowdown": auto_query / scan_query,
                 f"within {MAX_SLOWDOWN}": auto_query <= MAX_SLOWDOWN * scan_query,
-                "with fit": (auto_fit + auto_query) / (scan_fit + scan_query),
+                "with fit": auto_total / scan_total,
                 "exact": identical(auto.kneighbors(Q), scan.kneighbors(Q)),
                 "plan": auto.plan_,
             }

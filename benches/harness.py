@@ -3,7 +3,9 @@
 import argparse
 import ctypes
 import fnmatch
+import functools
 import json
+import math
 import os
 import platform
 import re
@@ -22,6 +24,10 @@ Row = dict[str, Any]
 
 CORES = len(os.sched_getaffinity(0))
 RESULTS = Path(__file__).parent / "results"
+# A heat adds queries until it lasts this long: longer is more accurate, and slower.
+HEAT_SECONDS = 0.04
+# It ends sooner when it is this many times slower than its rival.
+HOPELESS = 8
 # The allocator and huge pages move a peak of memory by this much.
 NOISE_MB = 4
 # Idle OpenMP and BLAS threads spin for about this long, and would slow whoever runs next.
@@ -42,6 +48,32 @@ def best_time(call: Callable[[], object], budget: float = 0.5) -> float:
     while time.perf_counter() < deadline:
         best = min(best, timed(call)[0])
     return best
+
+
+def estimate(
+    ask: Callable[[Any], object], Q: Any, *, start: int = 8, rival: float = math.inf
+) -> float:
+    """The seconds that ``ask(Q)`` would take, from a heat on ``start`` queries or more.
+
+    ``rival`` is the time to beat.
+    """
+    n_queries = Q.shape[0]
+    # What a call costs whatever its size must not be scaled up. The first one starts the threads.
+    fixed = min(timed(lambda: ask(Q[:1]))[0] for _ in range(2))
+    count = min(start, n_queries)
+    while True:
+        seconds = best_time(functools.partial(ask, Q[:count]), HEAT_SECONDS / 10)
+        whole = seconds + max(seconds - fixed, 0) * (n_queries - count) / max(count - 1, 1)
+        enough = HEAT_SECONDS / (HOPELESS if whole > HOPELESS * rival else 1)
+        if count == n_queries or seconds >= max(enough, 2 * fixed):
+            return whole
+        count = min(4 * count, n_queries)
+
+
+def built(model: T) -> T:
+    """The fitted model with its index, which nearkin would put off until queries repay it."""
+    getattr(model, "plan_", None)
+    return model
 
 
 def identical(first: Iterable[np.ndarray], second: Iterable[np.ndarray]) -> bool:

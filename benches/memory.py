@@ -10,19 +10,22 @@ import numpy as np
 
 import nearkin
 import workloads
-from harness import NOISE_MB, Report, Row, extra_memory, in_process, parser, select
+from harness import NOISE_MB, Report, Row, built, extra_memory, in_process, parser, select
 
-COPIES = 5
+GROWTH = 4
+# Queries are repeated to at least this many numbers, so that they fill a batch of the search.
+LEAST_NUMBERS = 1_500_000
 
 
 def measure(name: str) -> Row:
     workload = workloads.BATCHES[name]
     X, Q, _ = workload.arrays()
     model = nearkin.NearestNeighbors(n_neighbors=10, metric=workload.metric)
-    fit_mb, _ = extra_memory(partial(model.fit, X))
+    fit_mb, _ = extra_memory(lambda: built(model.fit(X)))
     model.kneighbors(Q)  # Starts the threads.
     working = []
-    for copies in (1, COPIES):
+    least = -(-LEAST_NUMBERS // Q.size)
+    for copies in (least, GROWTH * least):
         peak, output = extra_memory(partial(model.kneighbors, np.tile(Q, (copies, 1))))
         beyond = max(peak - sum(array.nbytes for array in output) / 1e6, 0.0)
         working.append(round(beyond, 1))
@@ -34,8 +37,9 @@ def measure(name: str) -> Row:
         "limit MB": limit / 1e6,
         "within": size <= limit,
         "fit's peak MB": fit_mb,
+        "queries": least * len(Q),
         "working MB": working[0],
-        f"with {COPIES}x the queries": working[1],
+        f"with {GROWTH}x the queries": working[1],
         "bounded": working[1] <= working[0] + NOISE_MB,
     }
 

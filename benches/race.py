@@ -18,13 +18,9 @@ from typing import Any
 import numpy as np
 
 import peers
-from harness import Row, Worker, best_time, timed
+from harness import Row, Worker, best_time, built, estimate, timed
 from peers import Setting, Task
 
-# A heat adds queries until it lasts this long: longer is more accurate, and slower.
-HEAT_SECONDS = 0.04
-# It ends sooner for a setting that is this many times slower than the best so far.
-HOPELESS = 8
 # A peer whose heat is within this factor of the best reaches the final. Heats err by less.
 CONTENDER = 1.7
 CHECKED_QUERIES = 32
@@ -32,7 +28,10 @@ CHECKED_QUERIES = 32
 
 @dataclass
 class Result:
-    """Seconds that a library took. ``total`` is a fit and the first queries after it."""
+    """Seconds that a library took. ``total`` is a fit and the first queries after it.
+
+    Where the first queries build the index, ``fit`` includes that and ``query`` does not.
+    """
 
     library: str
     setting: str
@@ -112,7 +111,8 @@ class Track(ExitStack):
         def final(library: str, setting: str) -> Result:
             worker = self._workers[library]
             result, answers = worker.call(_final, library, setting, task, self._folder, budget)
-            result.right = _share_right(answers[sample], keys, task, y, library == "nearkin")
+            strict = library == "nearkin"
+            result.right = min(_share_right(a[sample], keys, task, y, strict) for a in answers)
             return result
 
         finals = [final(*entry) for entry in entries]
@@ -188,20 +188,9 @@ def _heats(library: str, task: Task, folder: Path, best: float) -> list[Result]:
     for setting in peers.settings(library, task):
         X, Q, y = _inputs(setting, folder)
         fit, model = timed(partial(setting.fit, X, y if task.predict else None))
-        ask = _asker(setting, task, model)
-        # What a call costs whatever its size must not be scaled up. The first starts the threads.
-        fixed = min(timed(partial(ask, Q[:1]))[0] for _ in range(2))
         is_product = setting.blocked and task.queries_per_call > 1 and task.n_features > 32
-        count = 256 if is_product else 8
-        while True:
-            count = min(count, len(Q))
-            seconds = best_time(partial(ask, Q[:count]), HEAT_SECONDS / 10)
-            scaled = max(seconds - fixed, 0) * (len(Q) - count) / max(count - 1, 1)
-            query = seconds + scaled
-            enough = HEAT_SECONDS / (HOPELESS if query > HOPELESS * best else 1)
-            if count == len(Q) or seconds >= max(enough, 2 * fixed):
-                break
-            count *= 4
+        start = 256 if is_product else 8
+        query = estimate(_asker(setting, task, model), Q, start=start, rival=best)
         best = min(best, fit + query)
         results.append(Result(library, setting.name, fit, query, fit + query))
     return results
@@ -209,25 +198,32 @@ def _heats(library: str, task: Task, folder: Path, best: float) -> list[Result]:
 
 def _final(
     library: str, name: str, task: Task, folder: Path, budget: float
-) -> tuple[Result, np.ndarray]:
+) -> tuple[Result, list[np.ndarray]]:
     (setting,) = (s for s in peers.settings(library, task) if s.name == name)
     X, Q, y = _inputs(setting, folder)
+    fit = partial(setting.fit, X, y if task.predict else None)
     result = Result(library, name, math.inf, math.inf, math.inf)
     spent = 0.0
     while spent < budget / 2:
         model = ask = None  # Freed off the clock.
-        fit, model = timed(partial(setting.fit, X, y if task.predict else None))
-        ask = _asker(setting, task, model)
-        query, answers = timed(partial(ask, Q))
-        result.fit, result.query = min(result.fit, fit), min(result.query, query)
-        result.total = min(result.total, fit + query)
-        spent += fit + query
+        fitting, model = timed(fit)
+        ask = partial(_asker(setting, task, model), Q)
+        query, answer = timed(ask)
+        result.fit, result.query = min(result.fit, fitting), min(result.query, query)
+        result.total = min(result.total, fitting + query)
+        spent += fitting + query
         result.runs += 1
+    answers = [answer]
+    if library == "nearkin":
+        result.fit, model = timed(lambda: built(fit()))
+        ask = partial(_asker(setting, task, model), Q)
+        result.query, answer = timed(ask)
+        result.plan = model.plan_
+        answers.append(answer)
     if result.query < budget * 2:
-        result.query = min(result.query, best_time(partial(ask, Q), budget / 2))
+        result.query = min(result.query, best_time(ask, budget / 2))
         result.runs += 1
-    result.plan = getattr(model, "plan_", None)
-    return result, np.reshape(answers, len(Q) if task.predict else (len(Q), task.k))
+    return result, [np.reshape(a, len(Q) if task.predict else (len(Q), task.k)) for a in answers]
 
 
 def _describe(library: str) -> str:

@@ -11,7 +11,7 @@ from functools import partial
 
 import nearkin
 import workloads
-from harness import CORES, Report, Row, best_time, identical, parser, select, timed
+from harness import CORES, Report, Row, best_time, built, identical, parser, select, timed
 
 MUST = 0.9 * CORES
 MANY_CORES = 64
@@ -31,30 +31,35 @@ def shared(call: Callable[[], object]) -> tuple[float, float]:
     return wall, min(max(CORES * wall - cpu, 0.0) / (CORES - 1) / cpu, 1.0)
 
 
+def measure(name: str) -> Row:
+    workload = workloads.BATCHES[name]
+    X, Q, _ = workload.arrays()
+    alone, together = (
+        nearkin.NearestNeighbors(n_neighbors=10, metric=workload.metric, n_jobs=n_jobs)
+        for n_jobs in (1, CORES)
+    )
+    steps = {"fit": lambda model: built(model.fit(X)), "query": lambda model: model.kneighbors(Q)}
+    row: Row = {"workload": name}
+    for step, run in steps.items():
+        one = best_time(partial(run, alone), BUDGET)
+        many, serial = shared(partial(run, together))
+        row[f"{step} ms, 1 thread"] = one * 1e3
+        row[f"{step} speed-up"] = one / many
+        row[f"{step} serial %"] = 100 * serial
+        row[f"{step} cap on {MANY_CORES} cores"] = 1 / (serial + (1 - serial) / MANY_CORES)
+    row[f"queries at least {MUST:g}"] = row["query speed-up"] >= MUST
+    row["exact"] = identical(alone.kneighbors(Q), together.kneighbors(Q))
+    return row
+
+
 def main() -> None:
     args = parser(__doc__).parse_args()
     if CORES < 2:
         raise SystemExit("this benchmark needs at least 2 cores")
     report = Report("threads", partial=bool(args.names))
     for name in select(workloads.BATCHES, args.names):
-        workload = workloads.BATCHES[name]
-        X, Q, _ = workload.arrays()
-        alone, together = (
-            nearkin.NearestNeighbors(n_neighbors=10, metric=workload.metric, n_jobs=n_jobs)
-            for n_jobs in (1, CORES)
-        )
-        row: Row = {"workload": name}
-        for step, method, rows in (("fit", "fit", X), ("query", "kneighbors", Q)):
-            one = best_time(partial(getattr(alone, method), rows), BUDGET)
-            many, serial = shared(partial(getattr(together, method), rows))
-            row[f"{step} ms, 1 thread"] = one * 1e3
-            row[f"{step} speed-up"] = one / many
-            row[f"{step} serial %"] = 100 * serial
-            row[f"{step} cap on {MANY_CORES} cores"] = 1 / (serial + (1 - serial) / MANY_CORES)
-        row[f"queries at least {MUST:g}"] = row["query speed-up"] >= MUST
-        row["exact"] = identical(alone.kneighbors(Q), together.kneighbors(Q))
-        report.add(row)
-    report.save(f"Speed-ups are for {CORES} threads.")
+        report.add(measure(name))
+    report.save(f"Speed-ups are for {CORES} threads. A fit includes building the index.")
 
 
 if __name__ == "__main__":
