@@ -122,6 +122,8 @@ fn common(tile: &[[u64; TILE]], query: &[u64]) -> [f64; TILE] {
     const START: f64 = 4_503_599_627_370_496.0;
     let mut sums = [START.to_bits(); TILE];
     for (words, &wanted) in tile.iter().zip(query) {
+        // This keeps the compiler from vectorising across words instead of across rows.
+        let wanted = std::hint::black_box(wanted);
         for (sum, word) in sums.iter_mut().zip(words) {
             *sum += u64::from((word & wanted).count_ones());
         }

@@ -90,13 +90,12 @@ impl Row<'_> {
     /// Visits both rows' values in each column that either stores, from left to right.
     #[inline(always)]
     pub fn merge(self, other: Row, mut visit: impl FnMut(f64, f64)) {
-        use std::hint::select_unpredictable as select;
         let (mut i, mut j) = (0, 0);
         while i < self.columns.len() && j < other.columns.len() {
             let (here, there) =
                 (self.columns[i] <= other.columns[j], self.columns[i] >= other.columns[j]);
-            // Selecting among integers makes no branch, which would be wrong half the time.
-            let keep = |kept, value: f64| f64::from_bits(select(kept, value.to_bits(), 0));
+            // A product makes no branch, which would be wrong half the time.
+            let keep = |kept: bool, value: f64| value * [0.0, 1.0][usize::from(kept)];
             visit(keep(here, self.values[i]), keep(there, other.values[j]));
             (i, j) = (i + usize::from(here), j + usize::from(there));
         }
