@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from harness import RESULTS
+from harness import RESULTS, Row
 
 TITLES = {
     "fashion": "Fashion-MNIST pixels",
@@ -24,8 +24,14 @@ TITLES = {
     "one-gloss": "One query, embeddings",
 }
 BLUE, GREY = "#0072b2", "#555555"
-# The axis is this much longer than the longest bar.
-ROOM_FOR_LABELS = 1.42
+TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100)
+# The axis reaches this many times past the longest bar.
+ROOM_FOR_LABELS = 2
+
+
+def title(row: Row) -> str:
+    n_rows, n_features, _ = row["details"]["shape"]
+    return f"{TITLES[row['workload']]} ({n_rows:,} \N{MULTIPLICATION SIGN} {n_features:,})"
 
 
 def main() -> None:
@@ -39,17 +45,24 @@ def main() -> None:
 
     figure = Figure(figsize=(8.5, 1.3 + 0.33 * len(rows)), layout="constrained")
     ax = figure.add_subplot()
-    bars = ax.barh(range(len(rows)), ratios, height=0.65, color=BLUE)
-    ax.bar_label(bars, [f"{r['ratio']:.1f}x  {r['fastest peer']}" for r in rows], padding=4)
-    names = ["{} ({:,} x {:,})".format(TITLES[r["workload"]], *r["details"]["shape"]) for r in rows]
-    ax.set_yticks(range(len(rows)), names)
+    places = range(len(rows))
+    bars = ax.barh(places, [ratio - 1 for ratio in ratios], left=1, height=0.65, color=BLUE)
+    ax.bar_label(bars, [f"{ratio:.1f}\N{MULTIPLICATION SIGN}" for ratio in ratios], padding=4)
+    ax.set_xscale("log")
+    ax.set_xticks(TICKS, map(str, TICKS))
+    ax.minorticks_off()
+    ax.set_xlim(min(1, min(ratios) / 1.2), ROOM_FOR_LABELS * max(ratios))
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.set_yticks(places, map(title, rows))
     ax.tick_params(axis="y", length=0)
-    ax.axvline(1, color=GREY, linewidth=1, linestyle="--")
-    ax.set(xlim=(0, ROOM_FOR_LABELS * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
-    ax.set_xlabel(f"Its query time over nearkin's; dashes mark 1. k = 10.\n{results['machine']}")
-    ax.xaxis.label.set_color(GREY)
+    peers = ax.secondary_yaxis("right")
+    peers.set_yticks(places, [row["fastest peer"] for row in rows], color=GREY)
+    peers.tick_params(length=0)
+    peers.spines[:].set_visible(False)
     ax.spines[["top", "right"]].set_visible(False)
-    figure.suptitle("nearkin against the fastest other library on each workload", weight="bold")
+    note = f"Its query time over nearkin's, for k = 10 (log scale)\n{results['machine']}"
+    ax.set_xlabel(note, color=GREY)
+    figure.suptitle("How many times faster nearkin is than the fastest peer", weight="bold")
     # Fixed ids and no date, so that the same results give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "nearkin"}):
         figure.savefig(args.output, metadata={"Date": None})

@@ -49,7 +49,7 @@ def sample(count: int, seed: int, stretch: float) -> dict[str, Cell]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--seed", type=int, default=0, help="picks the cells and their data")
-    options.add_argument("--cells", type=int, default=60)
+    options.add_argument("--cells", type=int, default=50)
     options.add_argument("--stretch", type=float, default=1, help="multiplies the size limits")
     args = options.parse_args()
     cells = sample(args.cells, args.seed, args.stretch)
