@@ -4,6 +4,7 @@ import contextlib
 import os
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -214,7 +215,11 @@ def test_predict_refusals():
 @pytest.fixture(scope="module")
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as client:
+    with (
+        mock.patch.dict(os.environ),  # A local cluster sets OMP_NUM_THREADS here too.
+        LocalCluster(host="127.0.0.1", **settings) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

@@ -109,7 +109,7 @@ def test_joblib_does_not_oversubscribe(backend):
 
 
 @several_cores
-@pytest.mark.parametrize("way", ["n_jobs", "affinity", "OMP_NUM_THREADS", "threadpoolctl"])
+@pytest.mark.parametrize("way", ["n_jobs", "affinity", "threadpoolctl"])
 @alone
 def test_a_limit_of_one_thread_holds_and_can_be_lifted(way):
     model, cores = KNeighborsClassifier(), os.sched_getaffinity(0)
@@ -119,9 +119,6 @@ def test_a_limit_of_one_thread_holds_and_can_be_lifted(way):
         elif way == "affinity":
             os.sched_setaffinity(0, {min(cores)})
             undo.callback(os.sched_setaffinity, 0, cores)
-        elif way == "OMP_NUM_THREADS":
-            os.environ[way] = "1"
-            undo.callback(os.environ.pop, way)
         else:
             from threadpoolctl import threadpool_limits
 
@@ -134,6 +131,20 @@ def test_a_limit_of_one_thread_holds_and_can_be_lifted(way):
         predicted, threads = pool.submit(answer, model).result()
     assert_array_equal(predicted, expected)
     assert threads > 1
+
+
+@several_cores
+@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"])
+def test_the_environment_limits_threads_unless_n_jobs_names_a_number(variable, monkeypatch):
+    monkeypatch.setenv(variable, "1")
+    one_thread_until_two_are_asked_for()
+
+
+@alone
+def one_thread_until_two_are_asked_for():
+    model = KNeighborsClassifier().fit(X, y)
+    assert answer(model)[1] == 1
+    assert answer(model.set_params(n_jobs=2))[1] == 2
 
 
 @pytest.mark.parametrize("first", ["nearkin", "threadpoolctl"])
