@@ -149,8 +149,18 @@ def test_what_is_no_table_at_all():
 def test_wrong_number_of_features():
     model = KNeighborsClassifier(1).fit(X, y)
     model.predict(X)
-    with pytest.raises(ValueError, match=r"X has 3 features.*expecting 2"):
-        model.predict(np.ones((1, 3)))
+    for call in (model.predict, model.kneighbors):
+        with pytest.raises(ValueError, match=r"X has 3 features.*expecting 2"):
+            call(np.ones((1, 3)))
+
+
+@pytest.mark.parametrize("params", [{"n_neighbors": -1}, {"n_jobs": 0}, {"n_jobs": "all"}], ids=str)
+def test_a_bad_parameter_set_after_fit(params):
+    model = KNeighborsClassifier(1).fit(X, y)
+    model.predict(X)
+    for call in (model.set_params(**params).predict, model.kneighbors):
+        with pytest.raises(ValueError, match=f"{next(iter(params))} must be"):
+            call(X)
 
 
 @pytest.mark.parametrize("radius", [-1, np.nan, "1", [1, 2]])

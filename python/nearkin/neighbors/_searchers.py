@@ -90,6 +90,8 @@ class Searcher(ABC):
 
     metric: Metric
     n_rows: int
+    # The core's index, if it takes dense queries and finds neighbours for every one.
+    direct: _core.Index | None = None
 
     @abstractmethod
     def plan(self, n_jobs: int | None) -> str:
@@ -124,6 +126,7 @@ class Native(Searcher):
 
     def __init__(self, index: _core.Index, metric: Metric, sparse: bool) -> None:
         self.index, self.metric, self.sparse, self.n_rows = index, metric, sparse, index.n_rows
+        self.direct = None if sparse or metric.name == "nan_euclidean" else index
 
     def plan(self, n_jobs: int | None) -> str:
         return self.index.plan(n_jobs=n_jobs)

@@ -274,8 +274,7 @@ class KPredictor(KSearch, Predictor):
         k = check_k(self.n_neighbors, searcher.n_rows, queries is None)
         ballot, n_jobs = self._ballot(targets, kind), check_jobs(self.n_jobs)
         factors = targets.factors(self.class_weight)
-        all_vote = searcher.metric.name != "nan_euclidean" and (factors is None or factors.all())
-        if all_vote and not searcher.sparse:
+        if searcher.direct is not None and (factors is None or factors.all()):  # All will vote.
             shape = None if model.columns.names else (model.columns.width,)
             kept = params if factors is None else deepcopy(params)  # A mapping can be edited.
             targets.shortcuts[kind] = kept, shape, searcher.index, k, ballot, n_jobs
