@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +61,8 @@ class Neighbours(NamedTuple):
 
 def split(flat: Array, offsets: Array) -> Array:
     """An object array with each query's part of a flat array."""
-    edges = offsets.tolist()
-    return np.fromiter(map(flat.__getitem__, map(slice, edges, edges[1:])), object, len(edges) - 1)
+    parts = [flat[start:stop] for start, stop in pairwise(offsets.tolist())]
+    return np.fromiter(parts, object, len(parts))
 
 
 def _joined(pieces: Iterable[Neighbours]) -> Neighbours:
