@@ -1,12 +1,13 @@
-import nearkin
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from nearkin import KFold, LeaveOneOut, StratifiedKFold, train_test_split
 from scipy import sparse
 from sklearn import model_selection as theirs
+
+import nearkin
+from nearkin import KFold, LeaveOneOut, StratifiedKFold, train_test_split
 
 
 def labels(seed):
