@@ -298,6 +298,6 @@ def test_calls_leak_nothing():
         gc.collect()
         return np.array([memory("VmRSS"), sys.getallocatedblocks(), sys.getrefcount(spoiled)])
 
-    before = use(500)
-    grown, objects, references = use(4000) - before
-    assert (grown < 200_000, objects < 500, references) == (True, True, 0)
+    # A leak grows in every round, whereas the allocators' own pools level off.
+    grown, objects, references = np.diff([use(1000) for _ in range(6)], axis=0).min(axis=0)
+    assert (grown < 16_000, objects < 200, references) == (True, True, 0)
