@@ -14,6 +14,7 @@ pub use power::{Abs, Max, Real, Square, Whole};
 pub use ratio::{BrayCurtis, Canberra, Hamming, NanEuclidean};
 
 use crate::error::{Error, Result, require};
+use crate::simd::whole;
 
 /// How the terms of `W` pairs, one in each lane, add up to their keys.
 pub trait Family: Copy {
@@ -25,7 +26,7 @@ pub trait Family: Copy {
 
     #[inline(always)]
     fn finish<const W: usize>(self, sums: Sums<W>, _features: usize) -> [f64; W] {
-        sums.first
+        whole(sums.first)
     }
 
     /// The keys of `W` rows, given a column at a time.
@@ -35,17 +36,26 @@ pub trait Family: Copy {
         query: &[f64],
         columns: impl Iterator<Item = [f64; W]>,
     ) -> [f64; W] {
-        let mut sums = Sums::ZERO;
-        for (feature, (&value, column)) in query.iter().zip(columns).enumerate() {
-            self.add(&mut sums, feature, value, column);
-        }
-        self.finish(sums, query.len())
+        add_columns(self, query, columns)
     }
 
     /// The key of one row.
     fn exact(self, query: &[f64], row: impl Iterator<Item = f64>) -> f64 {
         self.keys(query, row.map(|value| [value]))[0]
     }
+}
+
+#[inline(always)]
+fn add_columns<const W: usize>(
+    family: impl Family,
+    query: &[f64],
+    columns: impl Iterator<Item = [f64; W]>,
+) -> [f64; W] {
+    let mut sums = Sums::ZERO;
+    for (feature, (&value, column)) in query.iter().zip(columns).enumerate() {
+        family.add(&mut sums, feature, value, column);
+    }
+    family.finish(sums, query.len())
 }
 
 pub struct Sums<const W: usize> {

@@ -3,7 +3,9 @@
 //! Rounding is monotonic, so in each family a row that is no farther in any feature has no larger
 //! a key. A tree's box bounds rely on that.
 
-use super::{Family, Sums};
+use std::array::from_fn;
+
+use super::{Family, Sums, add_columns};
 
 #[derive(Clone, Copy)]
 pub struct Square;
@@ -64,30 +66,26 @@ impl Whole<'_> {
 impl Family for Whole<'_> {
     #[inline(always)]
     fn add<const W: usize>(self, sums: &mut Sums<W>, feature: usize, query: f64, rows: [f64; W]) {
-        #[inline(always)]
-        fn add<const W: usize>(
-            sums: &mut [f64; W],
-            query: f64,
-            rows: [f64; W],
-            p: u32,
-            weight: f64,
-        ) {
-            for (sum, row) in sums.iter_mut().zip(&rows) {
-                let gap = (query - row).abs();
-                *sum += (1..p).fold(gap, |power, _| power * gap) * weight;
+        let weight = weight(self.weights, feature);
+        if weight > 0.0 {
+            let gaps: [f64; W] = from_fn(|i| (query - rows[i]).abs());
+            let mut powers = gaps;
+            for _ in 1..self.p {
+                powers = from_fn(|i| powers[i] * gaps[i]);
             }
+            sums.first = from_fn(|i| sums.first[i] + powers[i] * weight);
         }
-        let sums = &mut sums.first;
-        // The lanes are vectorised only where the number of multiplications is a constant.
-        match (self.p, weight(self.weights, feature)) {
-            (_, 0.0) => {}
-            (1, weight) => add(sums, query, rows, 1, weight),
-            (2, weight) => add(sums, query, rows, 2, weight),
-            (3, weight) => add(sums, query, rows, 3, weight),
-            (4, weight) => add(sums, query, rows, 4, weight),
-            (5, weight) => add(sums, query, rows, 5, weight),
-            (6, weight) => add(sums, query, rows, 6, weight),
-            (p, weight) => add(sums, query, rows, p, weight),
+    }
+
+    /// The sums stay in registers only where the number of multiplications is a constant.
+    #[inline(always)]
+    fn keys<const W: usize>(self, query: &[f64], columns: impl Iterator<Item = [f64; W]>) -> [f64; W] {
+        match (self.p, self.weights) {
+            (2, weights) => add_columns(Self { p: 2, weights }, query, columns),
+            (3, None) => add_columns(Self { p: 3, weights: None }, query, columns),
+            (4, None) => add_columns(Self { p: 4, weights: None }, query, columns),
+            (5, None) => add_columns(Self { p: 5, weights: None }, query, columns),
+            _ => add_columns(self, query, columns),
         }
     }
 }

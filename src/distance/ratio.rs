@@ -1,7 +1,10 @@
 //! Distances that divide, term by term or at the end. No bound is known for them, so they are scanned.
 
+use std::array::from_fn;
+
 use super::power::weight;
 use super::{Family, Sums};
+use crate::simd::whole;
 
 /// A ratio in which 0 / 0 counts as 0.
 #[inline(always)]
@@ -36,7 +39,8 @@ impl Family for BrayCurtis {
 
     #[inline(always)]
     fn finish<const W: usize>(self, sums: Sums<W>, _: usize) -> [f64; W] {
-        std::array::from_fn(|i| ratio(sums.first[i], sums.second[i]))
+        let (above, below) = (whole(sums.first), whole(sums.second));
+        whole(from_fn(|i| ratio(above[i], below[i])))
     }
 }
 
@@ -65,7 +69,8 @@ impl Family for Hamming<'_> {
     #[inline(always)]
     fn finish<const W: usize>(self, sums: Sums<W>, features: usize) -> [f64; W] {
         let total = self.total.unwrap_or(features as f64);
-        std::array::from_fn(|i| sums.first[i] / total)
+        let differing = whole(sums.first);
+        whole(from_fn(|i| differing[i] / total))
     }
 }
 
@@ -85,9 +90,10 @@ impl Family for NanEuclidean {
 
     #[inline(always)]
     fn finish<const W: usize>(self, sums: Sums<W>, features: usize) -> [f64; W] {
-        std::array::from_fn(|i| match sums.second[i] {
-            0.0 => f64::INFINITY,
-            shared => sums.first[i] * (features as f64 / shared),
-        })
+        let (squares, shared) = (whole(sums.first), whole(sums.second));
+        whole(from_fn(|i| {
+            let key = squares[i] * (features as f64 / shared[i]);
+            if shared[i] > 0.0 { key } else { f64::INFINITY }
+        }))
     }
 }

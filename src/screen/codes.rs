@@ -7,10 +7,10 @@ use std::array::from_fn;
 
 use zerocopy::IntoBytes;
 
-use super::lanes::{larger, total, whole};
+use super::lanes::{larger, total};
 use crate::buffer::filled;
 use crate::error::Result;
-use crate::simd::Shape;
+use crate::simd::{Shape, whole};
 
 /// Above this, 32-bit sums could overflow.
 pub const MOST_FEATURES: usize = 1 << 16;

@@ -2,6 +2,8 @@
 
 use std::array::from_fn;
 
+use crate::simd::whole;
+
 #[inline(always)]
 pub fn larger<T: PartialOrd>(a: T, b: T) -> T {
     if a > b { a } else { b }
@@ -21,12 +23,6 @@ pub fn reduce<T: Copy + Default, const L: usize>(
         lanes = from_fn(|i| join(lanes[i], term(a[i], b[i])));
     }
     a_tail.iter().zip(b_tail).fold(total(lanes, &join), |sum, (&a, &b)| join(sum, term(a, b)))
-}
-
-/// Hides what becomes of the lanes. The compiler would narrow the loop that made them to suit.
-#[inline(always)]
-pub fn whole<T, const L: usize>(lanes: [T; L]) -> [T; L] {
-    std::hint::black_box(lanes)
 }
 
 /// Joins the lanes by halves.

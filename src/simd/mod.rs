@@ -107,6 +107,12 @@ pub trait Simd: Copy {
     }
 }
 
+/// Hides what becomes of some lanes. The compiler would split up the loop that made them to suit.
+#[inline(always)]
+pub fn whole<T, const L: usize>(lanes: [T; L]) -> [T; L] {
+    std::hint::black_box(lanes)
+}
+
 /// Asks for the cache line that holds `value`.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
