@@ -3,6 +3,8 @@
 //! Many queries are sorted by where they will search, and go to the threads in blocks. A few are
 //! searched by all threads, each in its share of the rows.
 
+use std::cell::Cell;
+use std::mem::take;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -22,6 +24,8 @@ const TASK_CYCLES: usize = 1_000_000;
 const BLOCK_NEIGHBORS: usize = 1 << 16;
 /// With fewer queries than this for each thread, reading the rows costs more than comparing them.
 const FEW_QUERIES: usize = 12;
+/// Fewer queries than this seldom read the same memory, in whatever order.
+const FEWEST_SORTED: usize = 240;
 /// The queries that one task sorts: trades the number of runs to merge against balance.
 const RUN: usize = 1 << 14;
 
@@ -37,6 +41,31 @@ pub struct Batch<'a> {
     pub k: usize,
     pub begin: Begin<'a>,
     pub job: &'a Job<'a>,
+}
+
+/// A thread's memory for its tasks. It outlives the call, since a small search takes less time
+/// than allocating would.
+struct Workspace {
+    ids: Vec<u32>,
+    entries: Vec<u64>,
+    found: Vec<Collector>,
+}
+
+thread_local!(static SPARE: Cell<(Vec<u32>, Vec<Collector>)> = Cell::default());
+
+impl Default for Workspace {
+    fn default() -> Self {
+        let (ids, found) = SPARE.take();
+        Self { ids, entries: Vec::new(), found }
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if self.found.first().is_some_and(|found| found.k() <= BLOCK_NEIGHBORS) {
+            SPARE.set((take(&mut self.ids), take(&mut self.found)));
+        }
+    }
 }
 
 impl Batch<'_> {
@@ -64,40 +93,35 @@ impl Batch<'_> {
         }
 
         let per_task = (TASK_CYCLES / habits.cycles).max(habits.block);
-        let tasks = count.div_ceil(per_task).next_multiple_of(threads);
-        let runs = if habits.has_homes && count > 4 * habits.block.min(16) {
+        let tasks = count.div_ceil(per_task).next_multiple_of(threads).min(count);
+        let runs = if habits.has_homes && count > FEWEST_SORTED {
             self.sorted_runs(&range, cycles)?
         } else {
             Vec::new()
         };
-        self.job.each_with(
-            cycles,
-            0..tasks,
-            |(ids, entries, found): &mut (Vec<u32>, Vec<u64>, _), number| {
-                let share = Share { number, of: tasks };
-                ids.clear();
-                if runs.is_empty() {
-                    ids.extend(share.of_range(range.clone()).map(|id| id as u32));
-                } else {
-                    // The same fraction of each sorted run lies in about the same region.
-                    entries.clear();
-                    runs.chunks(RUN)
-                        .for_each(|run| entries.extend(&run[share.of_range(0..run.len())]));
-                    sort_roughly(entries)?;
-                    ids.extend(entries.iter().map(|&entry| entry as u32));
-                }
-                let blocks = ids.len().div_ceil(habits.block);
-                for number in 0..blocks {
-                    let ids = &ids[Share { number, of: blocks }.of_range(0..ids.len())];
-                    self.search(ids, Share::WHOLE, found)?;
-                    ids.iter()
-                        .zip(found.iter_mut())
-                        .try_for_each(|(&id, found)| deliver(id as usize, found.finish()?))?;
-                }
-                self.job.advance(ids.len());
-                Ok(())
-            },
-        )
+        self.job.each_with(cycles, 0..tasks, |Workspace { ids, entries, found }, number| {
+            let share = Share { number, of: tasks };
+            ids.clear();
+            if runs.is_empty() {
+                ids.extend(share.of_range(range.clone()).map(|id| id as u32));
+            } else {
+                // The same fraction of each sorted run lies in about the same region.
+                entries.clear();
+                runs.chunks(RUN).for_each(|run| entries.extend(&run[share.of_range(0..run.len())]));
+                sort_roughly(entries)?;
+                ids.extend(entries.iter().map(|&entry| entry as u32));
+            }
+            let blocks = ids.len().div_ceil(habits.block);
+            for number in 0..blocks {
+                let ids = &ids[Share { number, of: blocks }.of_range(0..ids.len())];
+                self.search(ids, Share::WHOLE, found)?;
+                ids.iter()
+                    .zip(found.iter_mut())
+                    .try_for_each(|(&id, found)| deliver(id as usize, found.finish()?))?;
+            }
+            self.job.advance(ids.len());
+            Ok(())
+        })
     }
 
     /// Each query's home above its number, in runs that are sorted apart so that no step is serial.
@@ -155,6 +179,9 @@ impl Batch<'_> {
 
     /// Searches every part for a block of queries, with the first of these collectors.
     fn search(&self, ids: &[u32], share: Share, found: &mut Vec<Collector>) -> Result<()> {
+        if found.first().is_some_and(|found| found.k() != self.k) {
+            found.clear();
+        }
         while found.len() < ids.len() {
             found.push(Collector::new(self.k)?);
         }

@@ -16,9 +16,13 @@ pub fn reserve<T>(vec: &mut Vec<T>, more: usize) -> Result<()> {
 
 pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
     let mut vec = Vec::new();
-    reserve(&mut vec, len)?;
+    resize(&mut vec, len, value).map(|()| vec)
+}
+
+pub fn resize<T: Clone>(vec: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    reserve(vec, len.saturating_sub(vec.len()))?;
     vec.resize(len, value);
-    Ok(vec)
+    Ok(())
 }
 
 pub fn collected<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {

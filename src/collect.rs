@@ -5,14 +5,16 @@
 //! follows the k-th key after every row without a branch: each of its sorted rungs holds the top
 //! bits of a key, and the place of that key in the buffer.
 
-use crate::buffer::reserve;
+use crate::buffer::{filled, reserve, resize};
 use crate::error::{Error, Result};
 use crate::select::threshold;
-use crate::simd::Simd;
+use crate::simd::{Simd, with};
 
 /// The most rows in one offer.
 pub const OFFER: usize = 32;
 const RUNGS: usize = 16;
+/// Fewer neighbours than this are simply sorted.
+const FEWEST_BUCKETED: usize = 16;
 /// The bits of a rung that hold a place in the buffer.
 const PLACE: u32 = 127;
 
@@ -53,7 +55,7 @@ pub struct Collector {
     failure: Option<Error>,
     /// Scratch for thinning and for sorting.
     tops: Vec<i32>,
-    entries: Vec<u64>,
+    sorted: Vec<Neighbor>,
 }
 
 const NOBODY: Neighbor = Neighbor { key: f64::INFINITY, row: u32::MAX };
@@ -69,12 +71,12 @@ impl Collector {
             limit: 0.0,
             worst: NOBODY,
             base: 0,
-            found: crate::buffer::filled(room, NOBODY)?,
+            found: filled(room, NOBODY)?,
             len: 0,
             full: 0,
             failure: None,
             tops: Vec::new(),
-            entries: Vec::new(),
+            sorted: Vec::new(),
         };
         if (RUNGS..usize::MAX).contains(&k) {
             reserve(&mut collector.tops, room)?;
@@ -106,6 +108,12 @@ impl Collector {
         self.limit
     }
 
+    /// Learns that k rows, which will be offered, have keys of at most `limit`.
+    #[inline(always)]
+    pub fn tighten(&mut self, limit: f64) {
+        self.limit = self.limit.min(limit);
+    }
+
     /// Whether rows from `first_row` on, with keys of `bound` or more, cannot matter. The row
     /// number keeps ties without visiting every duplicate.
     #[inline(always)]
@@ -114,7 +122,6 @@ impl Collector {
             && self.len > self.k
             && coarse(bound) | PLACE == self.ladder[self.k - 1] | PLACE
         {
-            self.thin();
             self.cut();
         }
         bound > self.limit
@@ -137,7 +144,7 @@ impl Collector {
         count: usize,
     ) {
         if W == OFFER && self.len == 0 && count >= W {
-            self.limit = self.limit.min(first_limit(keys, self.k));
+            self.tighten(first_limit(keys, self.k));
         }
         let present = ((1u64 << count.min(W)) - 1) as u32;
         self.offer_marked(s, keys, rows, s.keys_at_most(keys, self.limit) & present);
@@ -179,16 +186,23 @@ impl Collector {
             self.limit = if above < self.limit { above } else { self.limit };
         }
         if len >= self.full {
-            self.make_room();
+            self.make_room_with(s);
         }
     }
 
-    /// Makes room: by dropping rows that cannot matter, or by growing if there are fewer than k.
     #[inline(never)]
+    fn make_room_with<S: Simd>(&mut self, s: S) {
+        with!(s => self.make_room());
+    }
+
+    /// Makes room: by dropping rows that cannot matter, or by growing if there are fewer than k.
+    #[inline(always)]
     fn make_room(&mut self) {
         if self.len >= self.k {
-            self.thin();
-            if self.k < RUNGS || self.len > self.k + self.k / 4 {
+            if self.k >= RUNGS {
+                self.thin();
+            }
+            if self.k < RUNGS || self.len > self.k + self.k / 4 + 2 {
                 self.cut();
             }
             self.full = self.full.max(self.k + self.k / 2);
@@ -200,20 +214,23 @@ impl Collector {
         }
     }
 
-    /// Drops most of the rows beyond the k-th, of which there are at least k, without ordering any.
+    /// Drops most of the rows beyond the k-th without ordering any.
+    #[inline(always)]
     fn thin(&mut self) {
         let found = &mut self.found[..self.len];
         if self.k >= RUNGS {
-            self.tops.clear();
-            self.tops.extend(found.iter().map(|neighbor| (neighbor.key.to_bits() >> 32) as i32));
+            self.tops.resize(found.len(), 0);
+            for (top, neighbor) in self.tops.iter_mut().zip(&*found) {
+                *top = (neighbor.key.to_bits() >> 32) as i32;
+            }
             let top = threshold(&self.tops, self.k) as u64;
             self.limit = self.limit.min(f64::from_bits(top << 32 | u64::from(u32::MAX)));
         }
-        let mut kept = 0;
+        let (limit, mut kept) = (self.limit, 0);
         for i in 0..found.len() {
             let neighbor = found[i];
             found[kept] = neighbor;
-            kept += usize::from(neighbor.key <= self.limit);
+            kept += usize::from(neighbor.key <= limit);
         }
         self.len = kept;
     }
@@ -221,18 +238,23 @@ impl Collector {
     /// Keeps the best k, and learns the worst of them exactly.
     #[inline(never)]
     fn cut(&mut self) {
+        if self.k < RUNGS {
+            self.thin();
+            self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
+        } else if self.len >= self.k {
+            self.found[..self.len].select_nth_unstable_by_key(self.k - 1, Neighbor::rank);
+        }
         if self.len >= self.k {
-            let found = &mut self.found[..self.len];
-            self.worst = *found.select_nth_unstable_by_key(self.k - 1, Neighbor::rank).1;
+            self.worst = self.found[self.k - 1];
             (self.limit, self.len) = (self.limit.min(self.worst.key), self.k);
         }
         self.rebuild_ladder();
     }
 
+    /// The rows must be in order.
     fn rebuild_ladder(&mut self) {
         if self.k < RUNGS {
-            let found = &mut self.found[..self.len];
-            found.sort_unstable_by_key(Neighbor::rank);
+            let found = &self.found[..self.len];
             let rung =
                 |i: usize| found.get(i).map_or(u32::MAX, |n| coarse(n.key) & !PLACE | i as u32);
             self.ladder = std::array::from_fn(rung);
@@ -247,7 +269,7 @@ impl Collector {
             kept += usize::from(self.found[i].row < self.base);
         }
         self.len = kept;
-        self.rebuild_ladder();
+        self.cut();
     }
 
     /// The neighbours, in order.
@@ -265,11 +287,17 @@ impl Collector {
             }
             return Ok(&sorted[..count]);
         }
-        if self.len > self.k {
+        if self.k < RUNGS && self.len > self.k {
             self.thin();
         }
-        sort(&mut self.found, self.len, &mut self.entries)?;
-        Ok(&self.found[..count.min(self.len)])
+        if self.len < FEWEST_BUCKETED {
+            self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
+            return Ok(&self.found[..count.min(self.len)]);
+        }
+        resize(&mut self.sorted, self.len, NOBODY)?;
+        resize(&mut self.tops, 3 * self.len + 1, 0)?;
+        sort_first(count, &self.found[..self.len], &mut self.sorted, &mut self.tops);
+        Ok(&self.sorted[..count])
     }
 }
 
@@ -290,36 +318,47 @@ fn first_limit<const W: usize>(keys: &[f64; W], k: usize) -> f64 {
     f64::from_bits(u64::from(top) << 32 | u64::from(u32::MAX))
 }
 
-/// Sorts the first `len` neighbours. Words sort much faster than ranks, so words are tried first.
-fn sort(found: &mut Vec<Neighbor>, len: usize, entries: &mut Vec<u64>) -> Result<()> {
-    if len > 20 {
-        entries.clear();
-        reserve(entries, len)?;
-        let bits = |neighbor: &Neighbor| neighbor.key.to_bits();
-        // The keys of whole numbers tie often, but have room for the row in their low half.
-        if found[..len].iter().all(|neighbor| bits(neighbor) as u32 == 0) {
-            entries.extend(found[..len].iter().map(|n| bits(n) | u64::from(n.row)));
-            entries.sort_unstable();
-            for (out, &entry) in found.iter_mut().zip(&*entries) {
-                *out = Neighbor { key: f64::from_bits(entry >> 32 << 32), row: entry as u32 };
-            }
-            return Ok(());
-        }
-        let place = len.next_power_of_two() as u64 - 1;
-        entries.extend((0..).zip(&found[..len]).map(|(i, n)| bits(n) & !place | i));
-        entries.sort_unstable();
-        let room = found.len().max(2 * len);
-        reserve(found, room - found.len())?;
-        found.resize(room, NOBODY);
-        found.copy_within(..len, len);
-        for (i, entry) in entries.iter().enumerate() {
-            found[i] = found[len + (entry & place) as usize];
-        }
-        for run in found[..len].chunk_by_mut(|a, b| bits(a) ^ bits(b) <= place) {
-            run.sort_unstable_by_key(Neighbor::rank);
-        }
-    } else {
-        found[..len].sort_unstable_by_key(Neighbor::rank);
+/// Puts the first `count` of `found` in order, at the start of `out`. Keys are dealt into buckets
+/// of equal width, which leaves few to compare. `scratch` has 3 places for each, and one more.
+fn sort_first(count: usize, found: &[Neighbor], out: &mut [Neighbor], scratch: &mut [i32]) {
+    /// More than this in a bucket are not sorted by insertion.
+    const CROWD: i32 = 12;
+    let bits = found.iter().map(|neighbor| neighbor.key.to_bits());
+    let (low, high) = bits.fold((u64::MAX, 0), |(low, high), bits| (low.min(bits), high.max(bits)));
+    let (low, high) = (f64::from_bits(low), f64::from_bits(high).min(f64::MAX));
+    let (buckets, ends) = scratch.split_at_mut(found.len());
+    let last = (ends.len() - 1).min(i32::MAX as usize) as f64;
+    let scale = (last / (high - low)).abs().min(f64::MAX);
+    ends.fill(0);
+    for (bucket, neighbor) in buckets.iter_mut().zip(found) {
+        let place = (neighbor.key - low) * scale;
+        // Adding 2^52 leaves the nearest whole number in the low bits.
+        *bucket =
+            ((if place < last { place } else { last }) + 4_503_599_627_370_496.0).to_bits() as i32;
+        ends[*bucket as usize] += 1;
     }
-    Ok(())
+    let crowded = ends.iter().fold(false, |any, &size| any | (size > CROWD));
+    ends.iter_mut().fold(0, |sum, end| sum + std::mem::replace(end, sum));
+    for (&bucket, &neighbor) in buckets.iter().zip(found) {
+        let end = &mut ends[bucket as usize];
+        out[*end as usize] = neighbor;
+        *end += 1;
+    }
+    let ends = &ends[..=ends.partition_point(|&end| (end as usize) < count)];
+    if crowded {
+        for (start, end) in std::iter::once(0).chain(ends.iter().copied()).zip(ends) {
+            if end - start > CROWD {
+                out[start as usize..*end as usize].sort_unstable_by_key(Neighbor::rank);
+            }
+        }
+    }
+    let out = &mut out[..ends[ends.len() - 1] as usize];
+    for next in 1..out.len() {
+        let (neighbor, mut at) = (out[next], next);
+        while at > 0 && out[at - 1].rank() > neighbor.rank() {
+            out[at] = out[at - 1];
+            at -= 1;
+        }
+        out[at] = neighbor;
+    }
 }

@@ -1,9 +1,10 @@
 //! The engine for dense rows: it embeds the queries and hands them to a tree, a screen or the scan.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::buffer::{Buffer, collected, filled};
+use crate::buffer::{Buffer, collected, filled, resize};
 use crate::collect::Collector;
 use crate::distance::{Distance, Embedding, Scale};
 use crate::engine::{Engine, Habits, Share};
@@ -152,11 +153,18 @@ impl Dense {
         self.distance.embedding.width(self.shape.1)
     }
 
-    /// The queries' points, one after another. A blank query's starts with infinity.
-    fn embed(&self, queries: &Table, ids: &[u32]) -> Result<Vec<f64>> {
+    /// Lends `work` the queries' points, one after another. A blank query's starts with infinity.
+    fn embed<R>(
+        &self,
+        queries: &Table,
+        ids: &[u32],
+        work: impl FnOnce(&mut [f64]) -> Result<R>,
+    ) -> Result<R> {
+        thread_local!(static SPARE: Cell<Vec<f64>> = Cell::default());
         let (queries, embedding, width) =
             (queries.dense()?, &self.distance.embedding, self.width());
-        let mut points = filled(ids.len() * width, 0.0)?;
+        let mut points = SPARE.take();
+        resize(&mut points, ids.len() * width, 0.0)?;
         let mut row =
             filled(if matches!(embedding, Embedding::None) { 0 } else { self.shape.1 }, 0.0)?;
         dispatch!(self.isa, _ => {
@@ -168,7 +176,40 @@ impl Dense {
             }
             Ok::<(), Error>(())
         })?;
-        Ok(points)
+        let outcome = work(&mut points);
+        SPARE.set(points);
+        outcome
+    }
+
+    fn search_points(
+        &self,
+        points: &[f64],
+        share: Share,
+        found: &mut [Collector],
+        job: &Job,
+    ) -> Result<()> {
+        let rows = share.of_range(0..self.shape.0).map(|row| row as u32);
+        let mut queries = Vec::with_capacity(found.len());
+        for (point, found) in points.chunks_exact(self.width()).zip(found) {
+            if point[0] == f64::INFINITY {
+                offer_blanks(rows.clone(), found);
+            } else {
+                queries.push(Query { point, found });
+            }
+        }
+        match &self.way {
+            Way::Scan(points) => scan(self.isa, points, &self.distance, rows, &mut queries, job)?,
+            Way::Screen(points, screen) => {
+                screen.search(points, &self.distance, share, &mut queries, job)?
+            }
+            Way::Tree(tree, p) => drop(tree.search(self.isa, &self.distance, *p, &mut queries)),
+        }
+        if share.number == 0 && !self.blanks.is_empty() {
+            queries
+                .iter_mut()
+                .for_each(|query| offer_blanks(self.blanks.iter().copied(), query.found));
+        }
+        Ok(())
     }
 }
 
@@ -206,7 +247,7 @@ impl Engine for Dense {
     fn habits(&self) -> Habits {
         let (block, shares, has_homes) = match &self.way {
             Way::Scan(_) => (96, true, false),
-            Way::Screen(_, screen) => (240, true, screen.has_cells()),
+            Way::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
             Way::Tree(..) => ((50_000_000 / self.cycles.max(1)).clamp(1, 16), false, true),
         };
         Habits {
@@ -234,10 +275,12 @@ impl Engine for Dense {
     fn homes(&self, queries: &Table, ids: &[u32], homes: &mut [u32]) -> Result<()> {
         match &self.way {
             Way::Scan(_) => Ok(()),
-            Way::Screen(_, screen) => screen.homes(self.embed(queries, ids)?, homes),
-            Way::Tree(tree, _) => {
-                Ok(tree.homes(self.embed(queries, ids)?.chunks_exact(self.width()), homes))
+            Way::Screen(_, screen) => {
+                self.embed(queries, ids, |points| screen.homes(points, homes))
             }
+            Way::Tree(tree, _) => self.embed(queries, ids, |points| {
+                Ok(tree.homes(points.chunks_exact(self.width()), homes))
+            }),
         }
     }
 
@@ -249,28 +292,6 @@ impl Engine for Dense {
         found: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let points = self.embed(queries, ids)?;
-        let rows = share.of_range(0..self.shape.0).map(|row| row as u32);
-        let mut queries = Vec::with_capacity(ids.len());
-        for (point, found) in points.chunks_exact(self.width()).zip(found) {
-            if point[0] == f64::INFINITY {
-                offer_blanks(rows.clone(), found);
-            } else {
-                queries.push(Query { point, found });
-            }
-        }
-        match &self.way {
-            Way::Scan(points) => scan(self.isa, points, &self.distance, rows, &mut queries, job)?,
-            Way::Screen(points, screen) => {
-                screen.search(points, &self.distance, share, &mut queries, job)?
-            }
-            Way::Tree(tree, p) => drop(tree.search(self.isa, &self.distance, *p, &mut queries)),
-        }
-        if share.number == 0 && !self.blanks.is_empty() {
-            queries
-                .iter_mut()
-                .for_each(|query| offer_blanks(self.blanks.iter().copied(), query.found));
-        }
-        Ok(())
+        self.embed(queries, ids, |points| self.search_points(points, share, found, job))
     }
 }

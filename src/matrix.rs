@@ -180,10 +180,24 @@ pub fn convert<A: Element, B: Element>(values: &[A], out: &mut [B]) {
     }
 }
 
-pub enum Values {
-    U8(Buffer<u8>),
-    F32(Buffer<f32>),
-    F64(Buffer<f64>),
+/// Numbers of one of the types that rows are stored in.
+pub enum Values<U8 = Buffer<u8>, F32 = Buffer<f32>, F64 = Buffer<f64>> {
+    U8(U8),
+    F32(F32),
+    F64(F64),
+}
+
+pub type Slice<'a> = Values<&'a [u8], &'a [f32], &'a [f64]>;
+
+impl Values {
+    #[inline(always)]
+    pub fn view(&self) -> Slice<'_> {
+        match self {
+            Self::U8(values) => Values::U8(values),
+            Self::F32(values) => Values::F32(values),
+            Self::F64(values) => Values::F64(values),
+        }
+    }
 }
 
 /// Evaluates an expression, compiled once for each type, with `$buffer` as the values.

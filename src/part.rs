@@ -14,6 +14,8 @@ use crate::error::{Error, Result};
 use crate::index::Options;
 use crate::pool::Job;
 
+/// Building comes early, since queries that have cost this share of it are seldom the last.
+const SHARE: usize = 2;
 /// However few their queries, this many calls are a sign of many more.
 const CALLS: usize = 3;
 
@@ -67,7 +69,7 @@ impl Part {
             Ok(plain) => plain,
             Err(built) => return Ok(built),
         };
-        let price = plain.build_cycles();
+        let price = plain.build_cycles() / SHARE;
         let cost =
             queries.saturating_mul(plain.habits().cycles).clamp(price.div_ceil(CALLS), price);
         if self.spent.fetch_add(cost, Relaxed) + cost < price {

@@ -8,7 +8,7 @@ use crate::distance::{Embedding, Family, Scale, Sums};
 use crate::error::Result;
 use crate::matrix::{Element, Store, Survey, each_type, task_rows};
 use crate::pool::Job;
-use crate::simd::{Simd, prefetch, prefetch_all};
+use crate::simd::{Simd, prefetch, prefetch_all, whole};
 
 /// A query's point, and what has been found for it.
 pub struct Query<'a> {
@@ -136,54 +136,74 @@ impl Points {
     #[inline(always)]
     pub fn columns<S: Simd>(&self, s: S, rows: &[u32; 8], mut visit: impl FnMut(usize, [f64; 8])) {
         let width = self.width();
-        let scales = self.scales.as_deref().map(|scales| rows.map(|row| scales[row as usize]));
-        let scales = scales
-            .map(|scales| (scales.map(|scale| scale.shift), scales.map(|scale| scale.length)));
-        let mut emit = std::convert::identity(
-            #[inline(always)]
-            |feature: usize, mut column: [f64; 8]| {
-                if let Some((shift, length)) = &scales {
-                    column =
-                        from_fn(|i| Scale { shift: shift[i], length: length[i] }.apply(column[i]));
+        each_type!(&self.store.values, values => match self.scales.as_deref() {
+            None => columns(s, values, width, rows, visit),
+            Some(scales) => {
+                let (mut shifts, mut lengths) = ([0.0; 8], [0.0; 8]);
+                for (i, &row) in rows.iter().enumerate() {
+                    Scale { shift: shifts[i], length: lengths[i] } = scales[row as usize];
                 }
-                visit(feature, column);
-            },
-        );
-        each_type!(&self.store.values, values => {
-            let values = &values[..];
-            let mut lines = [&values[..width]; 8];
-            for (line, &row) in lines.iter_mut().zip(rows) {
-                *line = &values[row as usize * width..][..width];
-            }
-            for four in 0..width / 4 {
-                let mut block = [[[0.0; 4]; 4]; 2];
-                for (out, line) in block.as_flattened_mut().iter_mut().zip(lines) {
-                    *out = s.widen(line.as_chunks::<4>().0[four]);
-                }
-                let (low, high) = (s.transpose(block[0]), s.transpose(block[1]));
-                emit(4 * four, zerocopy::transmute!([low[0], high[0]]));
-                emit(4 * four + 1, zerocopy::transmute!([low[1], high[1]]));
-                emit(4 * four + 2, zerocopy::transmute!([low[2], high[2]]));
-                emit(4 * four + 3, zerocopy::transmute!([low[3], high[3]]));
-            }
-            for feature in width / 4 * 4..width {
-                emit(feature, from_fn(|i| lines[i][feature].widen()));
+                let (shifts, lengths) = (whole(shifts), whole(lengths));
+                columns(s, values, width, rows, #[inline(always)] |feature, mut column| {
+                    for (i, value) in column.iter_mut().enumerate() {
+                        *value = Scale { shift: shifts[i], length: lengths[i] }.apply(*value);
+                    }
+                    visit(feature, column);
+                });
             }
         });
     }
 
-    /// Offers up to eight rows, wherever they lie, with their reference keys.
+    /// Offers rows, wherever they lie, with their reference keys.
     #[inline(always)]
     pub fn offer<S: Simd, F: Family>(&self, s: S, family: F, rows: &[u32], query: &mut Query) {
         debug_assert!(!F::ROUGH);
-        let (eight, point) = (from_fn(|i| rows[i.min(rows.len() - 1)]), query.point);
-        let mut sums = Sums::ZERO;
-        self.columns(
-            s,
-            &eight,
-            #[inline(always)]
-            |j, column| family.add(&mut sums, j, point[j], column),
+        let point = &query.point[..self.width()];
+        rows.iter().take(8).for_each(|&row| self.prefetch(row));
+        for (number, own) in rows.chunks(8).enumerate() {
+            rows.iter().skip(8 * number + 8).take(8).for_each(|&row| self.prefetch(row));
+            let (eight, mut sums) = (from_fn(|i| own[i.min(own.len() - 1)]), Sums::ZERO);
+            self.columns(
+                s,
+                &eight,
+                #[inline(always)]
+                |j, column| family.add(&mut sums, j, point[j], column),
+            );
+            query.found.offer_tile(s, &family.finish(sums, point.len()), &eight, own.len());
+        }
+    }
+}
+
+#[inline(always)]
+fn columns<S: Simd, T: Element>(
+    s: S,
+    values: &[T],
+    width: usize,
+    rows: &[u32; 8],
+    mut visit: impl FnMut(usize, [f64; 8]),
+) {
+    let mut lines = [&values[..width]; 8];
+    for (line, &row) in lines.iter_mut().zip(rows) {
+        *line = &values[row as usize * width..][..width];
+    }
+    for four in 0..width / 4 {
+        let mut block = [[[0.0; 4]; 4]; 2];
+        for (out, line) in block.as_flattened_mut().iter_mut().zip(lines) {
+            *out = s.widen(line.as_chunks::<4>().0[four]);
+        }
+        let (low, high) = (s.transpose(block[0]), s.transpose(block[1]));
+        visit(4 * four, zerocopy::transmute!([low[0], high[0]]));
+        visit(4 * four + 1, zerocopy::transmute!([low[1], high[1]]));
+        visit(4 * four + 2, zerocopy::transmute!([low[2], high[2]]));
+        visit(4 * four + 3, zerocopy::transmute!([low[3], high[3]]));
+    }
+    for feature in width / 4 * 4..width {
+        visit(
+            feature,
+            lines.map(
+                #[inline(always)]
+                |line| line[feature].widen(),
+            ),
         );
-        query.found.offer_tile(s, &family.finish(sums, point.len()), &eight, rows.len());
     }
 }

@@ -14,7 +14,7 @@ pub fn threshold(values: &[i32], k: usize) -> i32 {
     while low < high {
         let middle = ((i64::from(low) + i64::from(high)) >> 1) as i32;
         let count = values.iter().map(|&value| u32::from(value <= middle)).sum::<u32>() as usize;
-        if count.wrapping_sub(k) <= k / 8 + 1 {
+        if count.wrapping_sub(k) <= k / 8 + 2 {
             return middle;
         }
         (low, high) = std::hint::select_unpredictable(count < k, (middle + 1, high), (low, middle));

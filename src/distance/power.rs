@@ -3,8 +3,6 @@
 //! Rounding is monotonic, so in each family a row that is no farther in any feature has no larger
 //! a key. A tree's box bounds rely on that.
 
-use std::array::from_fn;
-
 use super::{Family, Sums, add_columns};
 
 #[derive(Clone, Copy)]
@@ -68,18 +66,29 @@ impl Family for Whole<'_> {
     fn add<const W: usize>(self, sums: &mut Sums<W>, feature: usize, query: f64, rows: [f64; W]) {
         let weight = weight(self.weights, feature);
         if weight > 0.0 {
-            let gaps: [f64; W] = from_fn(|i| (query - rows[i]).abs());
+            let mut gaps = rows;
+            for gap in &mut gaps {
+                *gap = (query - *gap).abs();
+            }
             let mut powers = gaps;
             for _ in 1..self.p {
-                powers = from_fn(|i| powers[i] * gaps[i]);
+                for (power, gap) in powers.iter_mut().zip(&gaps) {
+                    *power *= gap;
+                }
             }
-            sums.first = from_fn(|i| sums.first[i] + powers[i] * weight);
+            for (sum, power) in sums.first.iter_mut().zip(&powers) {
+                *sum += power * weight;
+            }
         }
     }
 
     /// The sums stay in registers only where the number of multiplications is a constant.
     #[inline(always)]
-    fn keys<const W: usize>(self, query: &[f64], columns: impl Iterator<Item = [f64; W]>) -> [f64; W] {
+    fn keys<const W: usize>(
+        self,
+        query: &[f64],
+        columns: impl Iterator<Item = [f64; W]>,
+    ) -> [f64; W] {
         match (self.p, self.weights) {
             (2, weights) => add_columns(Self { p: 2, weights }, query, columns),
             (3, None) => add_columns(Self { p: 3, weights: None }, query, columns),

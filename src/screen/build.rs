@@ -105,7 +105,7 @@ impl Entry {
 impl Screen {
     pub fn new(
         problem: &Problem,
-        Design { view, centres, coder }: Design,
+        Design { view, centres, coder, shares }: Design,
         job: &Job,
     ) -> Result<Self> {
         let (isa, count, width) = (problem.isa, problem.rows.len(), view.width());
@@ -194,7 +194,7 @@ impl Screen {
             dispatch!(isa, _ => piece.fill(&views, &coder, cell, first, own))
         })?;
         drop(views);
-        Ok(Self { isa, view, centres, coder, cells, codes, terms, rows, rings, bands })
+        Ok(Self { isa, view, centres, coder, shares, cells, codes, terms, rows, rings, bands })
     }
 }
 

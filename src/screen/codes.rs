@@ -8,7 +8,7 @@ use std::array::from_fn;
 use zerocopy::IntoBytes;
 
 use super::lanes::{larger, total};
-use crate::buffer::filled;
+use crate::buffer::resize;
 use crate::error::Result;
 use crate::simd::{Shape, whole};
 
@@ -122,6 +122,7 @@ pub struct Coder {
 }
 
 /// A view as integers.
+#[derive(Default)]
 pub struct Coded {
     pub words: Vec<u32>,
     /// For a query, the sum with which each chunk starts, to cancel the rows' offset.
@@ -136,16 +137,18 @@ pub struct Coded {
 
 impl Coded {
     pub fn new(width: usize) -> Result<Self> {
-        let (words, starts) =
-            (filled(width.div_ceil(8) * 4, 0)?, filled(width.div_ceil(CHUNK), 0)?);
-        Ok(Self {
-            words,
-            starts,
-            step: 0.0,
-            square: 0.0,
-            error: 0.0,
-            values: filled(width.div_ceil(8), [0.0; 8])?,
-        })
+        let mut coded = Self::default();
+        coded.resize(width).map(|()| coded)
+    }
+
+    /// Makes ready for views of this width.
+    pub fn resize(&mut self, width: usize) -> Result<()> {
+        let eights = width.div_ceil(8);
+        resize(&mut self.words, eights * 4, 0)?;
+        resize(&mut self.starts, width.div_ceil(CHUNK), 0)?;
+        resize(&mut self.values, eights, [0.0; 8])?;
+        self.values[eights - 1] = [0.0; 8];
+        Ok(())
     }
 
     /// The length of the rounding error: over the view's own for a dot product, or else in steps.

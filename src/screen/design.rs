@@ -5,7 +5,7 @@ use super::cells::{Centres, MOST_CELLS};
 use super::codes::{Code, Coded, Coder, Frame, MOST_FEATURES};
 use super::lanes::{apart, reduce};
 use super::projection::Projection;
-use super::recheck::miss_cycles;
+use super::recheck::{exact_cycles, miss_cycles};
 use super::view::View;
 use crate::buffer::{collected, filled};
 use crate::distance::{raise, root};
@@ -14,8 +14,9 @@ use crate::plan::{Probes, Problem};
 use crate::pool::Job;
 use crate::simd::dispatch;
 
-/// With fewer rows, cells and projections cannot repay their cost for each query.
-const FEWEST_ROWS: usize = 4096;
+/// With fewer rows or values, cells and projections cannot repay their cost for each query.
+const FEWEST_ROWS: usize = 512;
+const FEWEST_VALUES: usize = 1 << 17;
 /// Where the k-th neighbour's distance is above this share of a typical one, no cell is ever skipped.
 const CONTRAST: f64 = 0.62;
 /// Nor does a projection help above this.
@@ -28,6 +29,8 @@ pub struct Design {
     pub(super) view: View,
     pub(super) centres: Centres,
     pub(super) coder: Coder,
+    /// Whether sweeping is most of a lone query's work, so that threads can share it out.
+    pub(super) shares: bool,
 }
 
 /// The probes and sampled rows as one view shows them.
@@ -54,21 +57,20 @@ pub fn design(
     }
     let Some(view) = View::new(problem, p, &probes.points)? else { return Ok(None) };
     let radii = collected(probes.keys.iter().map(|&key| root(key, p) / view.unit))?;
-    let sampled = |size: usize, seed| {
-        Ok::<_, crate::Error>(view.of(isa, problem.points.gather(&problem.sample(size, seed)?)?)?.0)
-    };
+    let sampled =
+        |size: usize, seed| view.of(isa, problem.points.gather(&problem.sample(size, seed)?)?);
     let scene = |rows| {
-        Scene::new(problem, view.clone(), view.of(isa, probes.points.clone())?.0, rows, &radii, job)
+        Scene::new(problem, view.clone(), view.of(isa, probes.points.clone())?, rows, &radii, job)
     };
 
     let glimpse = scene(sampled(128, 2)?)?;
     let contrast = glimpse.contrast();
-    if count < FEWEST_ROWS || contrast > PROJECTION_CONTRAST {
+    if count < FEWEST_ROWS || count * features < FEWEST_VALUES || contrast > PROJECTION_CONTRAST {
         return glimpse.best(1, job).map(Some);
     }
     // No more cells than leave their centres a small part of the index.
     let cells = if contrast > CONTRAST { 1 } else { (count.isqrt() / 2).min(MOST_CELLS) };
-    let plain = scene(sampled((12 * cells).max(1024), 3)?)?;
+    let plain = scene(sampled((count / 4).min(1024).max(12 * cells), 3)?)?;
     let mut best = plain.best(1, job)?;
     let flat = best.1;
     let mut consider = |other: (Design, f64)| {
@@ -203,7 +205,7 @@ impl<'a> Scene<'a> {
             self.view.distances(isa, probe, &centres.views, gaps);
         }
 
-        let mut best: Option<(Coder, f64)> = None;
+        let mut best: Option<(Coder, f64, f64)> = None;
         for &code in Code::for_power(p) {
             let coder = self.coder(code, &centres, &homes)?;
             // A grid's step is about a hundredth of its cell's extent in one feature.
@@ -233,19 +235,23 @@ impl<'a> Scene<'a> {
             }
             let (features, k) = (self.problem.points.width(), self.problem.k as f64);
             // Every round of re-checks takes k rows, and the last takes the survivors.
-            let rechecks = survivors as f64 * self.weight() + 3.0 * k + 16.0;
+            let rechecks = survivors as f64 * self.weight() + 2.0 * k + 8.0;
             let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
-            let cycles = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width)
+            let sweeping = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width);
+            let cycles = sweeping
                 + rechecks * miss_cycles(self.problem.points, self.problem.distance)
                 + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
                 + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 2000) as f64
-                + 150.0 * k;
-            if best.is_none_or(|(_, least)| cycles < WORTHWHILE * least) {
-                best = Some((coder, cycles));
+                + k * (150.0 + exact_cycles(features));
+            if best.is_none_or(|(_, least, _)| cycles < WORTHWHILE * least) {
+                best = Some((coder, cycles, sweeping));
             }
         }
-        let (coder, cycles) = best.expect("the power has a code");
-        Ok((Design { view: self.view.clone(), centres, coder }, cycles))
+        let (coder, cycles, sweeping) = best.expect("the power has a code");
+        Ok((
+            Design { view: self.view.clone(), centres, coder, shares: 3.0 * sweeping > cycles },
+            cycles,
+        ))
     }
 
     /// A coder whose bound is tightest for the typical sampled row.

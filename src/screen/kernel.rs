@@ -104,7 +104,7 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
         (from_fn(|q| group[q].terms.factor), from_fn(|q| group[q].cut()));
     let mut parts = group.each_mut().map(
         #[inline(always)]
-        |probe| (&probe.coded, &probe.terms, &mut probe.waiting),
+        |probe| (&*probe.coded, &probe.terms, &mut *probe.waiting),
     );
     let queries: [&[u32]; Q] = from_fn(|q| &parts[q].0.words[..words]);
     let starts: [&[u32]; Q] = from_fn(|q| &parts[q].0.starts[..]);

@@ -30,11 +30,11 @@ use cells::Centres;
 use codes::{Coder, Frame};
 pub use design::{Design, design};
 use kernel::{Band, Task, Tiles, group_size, sweep};
-use probe::Probe;
-use recheck::{Recheck, exact_cycles};
-use view::{SUM_SLACK, View};
+use probe::{Kit, Probe};
+use recheck::{Recheck, Scratch, exact_cycles};
+use view::{Reach, SUM_SLACK, View};
 
-use crate::buffer::{Buffer, collected, filled};
+use crate::buffer::{Buffer, filled, resize};
 use crate::distance::Distance;
 use crate::engine::Share;
 use crate::error::Result;
@@ -62,6 +62,7 @@ pub struct Screen {
     view: View,
     centres: Centres,
     coder: Coder,
+    shares: bool,
     cells: Vec<Cell>,
     /// These four are as `Tiles` describes them.
     codes: Buffer<u32>,
@@ -70,6 +71,21 @@ pub struct Screen {
     bands: Buffer<Band>,
     /// The least and greatest distance of each tile's views from its centre. They ascend in a cell.
     rings: Buffer<[f32; 2]>,
+}
+
+/// The memory for a block of queries. A thread keeps it, since a small search takes less time than
+/// allocating would.
+#[derive(Default)]
+struct Workspace {
+    views: Vec<f64>,
+    reaches: Vec<Reach>,
+    /// From each query to each centre.
+    gaps: Vec<f64>,
+    homes: Vec<usize>,
+    /// The cells, by the bits of their distance from the nearest query.
+    order: Vec<(u64, usize)>,
+    kits: Vec<Kit>,
+    scratch: Scratch,
 }
 
 impl Screen {
@@ -99,8 +115,15 @@ impl Screen {
             + 20 * self.centres.views.len()
     }
 
-    pub fn homes(&self, points: Vec<f64>, homes: &mut [u32]) -> Result<()> {
-        self.centres.nearest(self.isa, &self.view.of(self.isa, points)?.0, homes)
+    /// Whether threads gain by sharing out the rows for a few queries.
+    pub fn shares(&self) -> bool {
+        self.shares
+    }
+
+    /// Numbers points by their cells. The points are overwritten.
+    pub fn homes(&self, points: &mut [f64], homes: &mut [u32]) -> Result<()> {
+        let projected = self.view.see(self.isa, points, &mut Vec::new())?;
+        self.centres.nearest(self.isa, projected.as_deref().unwrap_or(points), homes)
     }
 
     fn line(&self) -> usize {
@@ -126,32 +149,49 @@ impl Screen {
         queries: &mut [Query],
         job: &Job,
     ) -> Result<()> {
+        thread_local!(static SPARE: std::cell::Cell<Workspace> = Default::default());
+        let mut workspace = SPARE.take();
+        let given_up = self.screen(points, distance, share, queries, &mut workspace, job)?;
+        workspace.kits.retain(Kit::is_light);
+        SPARE.set(workspace);
+        self.scan(points, distance, share, given_up, job)
+    }
+
+    /// Answers the queries, but for those that give up, which it returns.
+    fn screen<'a>(
+        &self,
+        points: &Points,
+        distance: &Distance,
+        share: Share,
+        queries: &'a mut [Query],
+        Workspace { views, reaches, gaps, homes, order, kits, scratch }: &mut Workspace,
+        job: &Job,
+    ) -> Result<Vec<Query<'a>>> {
         let (isa, p, width, cells) = (self.isa, self.view.p, self.view.width(), self.cells.len());
-        let mut views = filled(queries.len() * points.width(), 0.0)?;
-        views
-            .chunks_exact_mut(points.width())
-            .zip(&*queries)
-            .for_each(|(out, query)| out.copy_from_slice(query.point));
-        let (views, reaches) = self.view.of(isa, views)?;
-        let mut gaps = filled(queries.len() * cells, 0.0)?;
-        let mut probes = Vec::with_capacity(queries.len());
-        for (((query, view), reach), gaps) in queries
-            .iter_mut()
-            .zip(views.chunks_exact(width))
-            .zip(reaches)
-            .zip(gaps.chunks_exact_mut(cells))
-        {
-            self.view.distances(isa, view, &self.centres.views, gaps);
-            probes.push(Probe::new(query, view, reach, p)?);
+        resize(views, queries.len() * points.width(), 0.0)?;
+        for (view, query) in views.chunks_exact_mut(points.width()).zip(&*queries) {
+            view.copy_from_slice(query.point);
         }
-        let mut recheck = Recheck::new(isa, points, distance);
+        let projected = self.view.see(isa, views, reaches)?;
+        let views =
+            projected.as_deref().unwrap_or(views).chunks_exact(width).zip(reaches.drain(..));
+        resize(gaps, queries.len() * cells, 0.0)?;
+        kits.resize_with(kits.len().max(queries.len()), Kit::default);
+        let mut probes = Vec::with_capacity(queries.len());
+        for (((query, view), kit), gaps) in
+            queries.iter_mut().zip(views).zip(kits).zip(gaps.chunks_exact_mut(cells))
+        {
+            self.view.distances(isa, view.0, &self.centres.views, gaps);
+            probes.push(Probe::new(query, view, p, kit)?);
+        }
+        let mut recheck = Recheck { isa, points, distance, scratch };
 
         // Home cells come first, so that every limit is tight before the other cells are judged.
-        let nearest =
-            |gaps: &[f64]| (0..cells).min_by_key(|&cell| gaps[cell].to_bits()).unwrap_or(0);
-        let homes = collected(gaps.chunks_exact(cells).map(nearest))?;
-        let mut order = collected((0..cells).map(|cell| (u64::MAX, cell)))?;
+        homes.clear();
+        order.clear();
+        order.extend((0..cells).map(|cell| (u64::MAX, cell)));
         for gaps in gaps.chunks_exact(cells) {
+            homes.push((0..cells).min_by_key(|&cell| gaps[cell].to_bits()).unwrap_or(0));
             order
                 .iter_mut()
                 .zip(gaps)
@@ -164,7 +204,7 @@ impl Screen {
                 let Some(&[_, outer]) = self.rings[tiles.clone()].last() else { continue };
                 let mut visitors = Vec::new();
                 for ((probe, gaps), &home) in
-                    probes.iter_mut().zip(gaps.chunks_exact(cells)).zip(&homes)
+                    probes.iter_mut().zip(gaps.chunks_exact(cells)).zip(&*homes)
                 {
                     probe.centre_gap = gaps[number];
                     if (ring(probe)[0] <= f64::from(outer))
@@ -182,7 +222,7 @@ impl Screen {
                 let frame = &self.cells[number].frame;
                 dispatch!(isa, _ => {
                     for probe in &mut visitors {
-                        probe.terms = self.coder.query(frame, probe.view, &mut probe.coded);
+                        probe.terms = self.coder.query(frame, probe.view, probe.coded);
                     }
                 });
                 let stride = match at_home {
@@ -192,15 +232,32 @@ impl Screen {
                 self.sift((tiles, stride), share, &mut visitors, &mut recheck, job)?;
             }
             for probe in probes.iter_mut().filter(|probe| !probe.gave_up) {
-                probe.settle(!at_home || cells == 1, &mut recheck)?;
+                if at_home && cells > 1 {
+                    probe.settle(false, &mut recheck)?;
+                } else {
+                    probe.finish(&mut recheck)?;
+                }
             }
         }
 
-        let given_up = probes.into_iter().filter(|probe| probe.gave_up).map(|probe| {
-            probe.query.found.forget_part();
-            Query { point: probe.query.point, found: &mut *probe.query.found }
-        });
-        let mut given_up: Vec<_> = given_up.collect();
+        let given_up = probes.into_iter().enumerate().filter(|(_, probe)| probe.gave_up);
+        let given_up: Vec<_> = given_up.map(|(number, _)| number).collect();
+        let queries =
+            queries.iter_mut().enumerate().filter(|(number, _)| given_up.contains(number));
+        Ok(queries.map(|(_, query)| Query { point: query.point, found: query.found }).collect())
+    }
+
+    /// Starts these queries again, with the plain scan.
+    fn scan(
+        &self,
+        points: &Points,
+        distance: &Distance,
+        share: Share,
+        mut given_up: Vec<Query>,
+        job: &Job,
+    ) -> Result<()> {
+        let isa = self.isa;
+        given_up.iter_mut().for_each(|query| query.found.forget_part());
         if given_up.is_empty() {
             Ok(())
         } else if share.of == 1 {
@@ -236,7 +293,7 @@ impl Screen {
         let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
         let first = tiles.start.next_multiple_of(stride);
         let each = (tiles.end - first).div_ceil(stride) * line;
-        let mut scores = std::mem::take(&mut recheck.scores);
+        let mut scores = std::mem::take(&mut recheck.scratch.scores);
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
         }
@@ -251,7 +308,7 @@ impl Screen {
                 probe.seed((scores, all.code.lanes()), row_of, recheck)?;
             }
         }
-        recheck.scores = scores;
+        recheck.scratch.scores = scores;
         Ok(Some(stride))
     }
 

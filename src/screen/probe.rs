@@ -6,9 +6,9 @@
 
 use super::codes::{Coded, Terms};
 use super::kernel::marks;
-use super::recheck::Recheck;
+use super::recheck::{Finalists, Recheck};
 use super::view::{Reach, SUM_SLACK};
-use crate::buffer::reserve;
+use crate::buffer::{reserve, resize};
 use crate::distance::raise;
 use crate::error::Result;
 use crate::points::Query;
@@ -23,9 +23,10 @@ const MARKS: usize = 64;
 pub struct Probe<'a, 'q> {
     pub query: &'a mut Query<'q>,
     pub view: &'a [f64],
-    pub coded: Coded,
+    pub coded: &'a mut Coded,
     pub terms: Terms,
-    pub waiting: Waiting,
+    pub waiting: &'a mut Waiting,
+    finalists: &'a mut Finalists,
     /// The distance from the view to the centre of the current cell.
     pub centre_gap: f64,
     /// No row that matters has a view farther than this.
@@ -39,6 +40,17 @@ pub struct Probe<'a, 'q> {
     /// The rows to re-check in a round, and how many more may wait before the next.
     best: usize,
     round: usize,
+}
+
+/// A probe's memory, which the next one takes over.
+#[derive(Default)]
+pub struct Kit(Coded, Waiting, Finalists);
+
+impl Kit {
+    /// Whether it is small enough to keep for later calls.
+    pub fn is_light(&self) -> bool {
+        self.1.rows.capacity() <= 2048
+    }
 }
 
 #[derive(Default)]
@@ -110,17 +122,26 @@ pub fn ordered(bits: i32) -> i32 {
 }
 
 impl<'a, 'q> Probe<'a, 'q> {
-    pub fn new(query: &'a mut Query<'q>, view: &'a [f64], reach: Reach, p: f64) -> Result<Self> {
-        let best = if query.found.k() == usize::MAX { 256 } else { query.found.k().max(6) };
+    pub fn new(
+        query: &'a mut Query<'q>,
+        (view, reach): (&'a [f64], Reach),
+        p: f64,
+        Kit(coded, waiting, finalists): &'a mut Kit,
+    ) -> Result<Self> {
+        let best = if query.found.k() == usize::MAX { 256 } else { query.found.k() };
         // The longer the rows, the more a re-check costs beside keeping a row, so the rarer it is.
         let round = best.next_multiple_of(8) * (1 + query.point.len() / 32).min(12);
-        let mut waiting = Waiting { full: round, ..Waiting::default() };
+        coded.resize(view.len())?;
+        finalists.clear();
+        waiting.retain(0, 0);
+        waiting.full = round;
         waiting.make_room(round + 2 * MARKS)?;
         Ok(Self {
             radius: reach.of(query.found.limit()),
             query,
             view,
-            coded: Coded::new(view.len())?,
+            coded,
+            finalists,
             terms: Terms::default(),
             waiting,
             centre_gap: 0.0,
@@ -158,10 +179,9 @@ impl<'a, 'q> Probe<'a, 'q> {
         // If k buckets each hold a score up to some value, at least k scores are that low.
         let k = self.query.found.k();
         let buckets = (3 * k * lanes).next_multiple_of(32).min(scores.len());
-        let least = &mut recheck.minima;
+        let least = &mut recheck.scratch.minima;
         least.clear();
-        reserve(least, buckets)?;
-        least.resize(buckets, i32::MAX);
+        resize(least, buckets, i32::MAX)?;
         let first = dispatch!(recheck.isa, _ => {
             for scores in scores.chunks(buckets) {
                 for (least, &score) in least.iter_mut().zip(scores) {
@@ -204,25 +224,31 @@ impl<'a, 'q> Probe<'a, 'q> {
         Ok(())
     }
 
+    /// Offers every row that can still matter.
+    pub fn finish(&mut self, recheck: &mut Recheck) -> Result<()> {
+        self.settle(true, recheck)?;
+        recheck.finish(self.query, self.finalists).map(drop)
+    }
+
     /// Re-checks the most promising rows, or `all` that can still matter, best first.
     pub fn settle(&mut self, all: bool, recheck: &mut Recheck) -> Result<()> {
         let all = all || self.query.found.k() == usize::MAX;
         let mut best = self.best;
         while self.waiting.len() > 0 {
-            let Waiting { bounds, rows, .. } = &self.waiting;
+            let Waiting { bounds, rows, .. } = &*self.waiting;
             let last = if recheck.is_worth_choosing(best, rows.len()) {
                 dispatch!(recheck.isa, _ => threshold(bounds, best))
             } else {
                 i32::MAX
             };
             let chosen = rows.iter().zip(bounds).map(|(&row, &bound)| (row, bound <= last));
-            self.spent += recheck.offer(chosen, self.query)?;
+            self.spent += recheck.offer(chosen, self.query, self.finalists)?;
             self.radius = self.reach.of(self.query.found.limit());
             self.waiting.retain(last, bits(self.largest_key()));
             if !all && self.waiting.len() <= MOST_WAITING + self.best {
                 break;
             }
-            best *= 2;
+            best = 2 * best + 4;
         }
         self.waiting.full = self.waiting.len() * 3 / 2 + self.round;
         self.waiting.make_room(self.waiting.full + MARKS)

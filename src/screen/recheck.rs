@@ -1,29 +1,55 @@
-//! Deciding among a screen's survivors: long rows in float32 first, and what is left by the reference.
+//! Deciding among a screen's survivors.
+//!
+//! Short rows go straight to the reference. Long ones are first measured in float32, which bounds
+//! each key from both sides; only the finalists, about k of them, then need the reference.
 
 use super::lanes::{norm, total};
-use crate::buffer::reserve;
+use crate::buffer::{reserve, resize};
 use crate::distance::{Abs, Distance, Max, Scale, Square, Whole};
 use crate::error::Result;
-use crate::matrix::{Element, each_type};
+use crate::matrix::{Element, convert, each_type};
 use crate::points::{Points, Query};
 use crate::simd::{Isa, dispatch};
 
 /// From this many features on, a float32 distance is enough cheaper than the reference to try first.
 const ROUGH_FEATURES: usize = 48;
 /// The rows ahead of the current one that are being fetched.
-const AHEAD: usize = 4;
+const AHEAD: usize = 8;
+/// Finalists beyond k at which float32 is not telling them apart, and the reference must.
+const MOST_FINALISTS: usize = 32;
 /// The relative error of one float32 operation.
 const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 
 pub struct Recheck<'a> {
     pub isa: Isa,
-    /// Scratch for a probe's seeding.
+    pub points: &'a Points,
+    pub distance: &'a Distance,
+    pub scratch: &'a mut Scratch,
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    /// These two are for seeding.
     pub scores: Vec<u32>,
     pub minima: Vec<i32>,
-    points: &'a Points,
-    pub distance: &'a Distance,
     rows: Vec<u32>,
-    narrow: Vec<f32>,
+}
+
+/// One query's rows that float32 could not rule out.
+#[derive(Default)]
+pub struct Finalists {
+    /// The least and greatest key that each row can have.
+    rows: Vec<([f64; 2], u32)>,
+    /// The query in float32, and its true length; empty until it is needed.
+    query: Vec<f32>,
+    length: f64,
+}
+
+impl Finalists {
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.query.clear();
+    }
 }
 
 pub fn exact_cycles(features: usize) -> f64 {
@@ -37,84 +63,83 @@ fn is_rough_first(distance: &Distance, features: usize) -> bool {
 /// A guess at the cycles to re-check a row that turns out not to matter.
 pub fn miss_cycles(points: &Points, distance: &Distance) -> f64 {
     if is_rough_first(distance, points.width()) {
-        0.12 * (points.width() + points.row_bytes()) as f64 + 60.0
+        0.15 * points.width() as f64 + 0.07 * points.row_bytes() as f64 + 60.0
     } else {
         exact_cycles(points.width())
     }
 }
 
-impl<'a> Recheck<'a> {
-    pub fn new(isa: Isa, points: &'a Points, distance: &'a Distance) -> Self {
-        Self {
-            isa,
-            scores: Vec::new(),
-            minima: Vec::new(),
-            points,
-            distance,
-            rows: Vec::new(),
-            narrow: Vec::new(),
-        }
-    }
-
+impl Recheck<'_> {
     /// Whether picking the `best` of the waiting rows could cost less than re-checking the others.
     pub fn is_worth_choosing(&self, best: usize, waiting: usize) -> bool {
-        waiting.saturating_sub(best.next_multiple_of(8)) * (self.points.width() + 40) > 800
+        let width = self.points.width();
+        let free = if width < ROUGH_FEATURES { best.next_multiple_of(8) } else { best };
+        waiting.saturating_sub(free) * (width + 40) > 800
     }
 
-    /// Offers the chosen rows that may matter, and returns a guess at the cycles spent.
+    /// Takes the chosen rows, tightens the query's limit, and returns a guess at the cycles spent.
     pub fn offer(
         &mut self,
         choices: impl ExactSizeIterator<Item = (u32, bool)>,
         query: &mut Query,
+        finalists: &mut Finalists,
     ) -> Result<f64> {
-        self.rows.clear();
-        reserve(&mut self.rows, choices.len())?;
-        self.rows.resize(choices.len(), 0);
+        let (points, rows) = (self.points, &mut self.scratch.rows);
+        resize(rows, choices.len(), 0)?;
         let mut count = 0;
         for (row, chosen) in choices {
-            self.rows[count] = row;
+            rows[count] = row;
             count += usize::from(chosen);
         }
-        self.rows.truncate(count);
-        let (points, features) = (self.points, self.points.width());
-        self.rows.iter().take(2 * AHEAD).for_each(|&row| points.prefetch(row));
-        if !is_rough_first(self.distance, features) {
-            for start in (0..count).step_by(8) {
-                self.rows.iter().skip(start + 8).take(8).for_each(|&row| points.prefetch(row));
-                self.exactly(&self.rows[start..count.min(start + 8)], query);
-            }
-            return Ok(count as f64 * exact_cycles(features));
+        rows.truncate(count);
+        if !is_rough_first(self.distance, points.width()) {
+            return Ok(self.exactly(query));
         }
 
-        self.narrow.clear();
-        reserve(&mut self.narrow, features)?;
-        let length = dispatch!(self.isa, _ => {
-            self.narrow.extend(query.point.iter().map(|&value| value as f32));
-            norm(query.point, 2.0)
-        });
-        let (mut eight, mut held, mut exact) = ([0; 8], 0, 0);
-        for (i, &row) in self.rows.iter().enumerate() {
-            self.rows.get(i + 2 * AHEAD).inspect(|&&row| points.prefetch(row));
-            let radius = (query.found.limit() + f64::MIN_POSITIVE).sqrt();
-            eight[held] = row;
-            held += usize::from(
-                radius == f64::INFINITY
-                    || dispatch!(self.isa, _ => at_least(points, row, &self.narrow, length))
-                        <= radius,
-            );
-            if held == 8 || (held > 0 && i + 1 == count) {
-                self.exactly(&eight[..held], query);
-                (held, exact) = (0, exact + held);
+        rows.iter().take(AHEAD).for_each(|&row| points.prefetch(row));
+        reserve(&mut finalists.rows, count)?;
+        let is_first = finalists.query.is_empty();
+        resize(&mut finalists.query, points.width(), 0.0)?;
+        dispatch!(self.isa, _ => {
+            if is_first {
+                convert(query.point, &mut finalists.query);
+                finalists.length = norm(query.point, 2.0);
             }
+            for (i, &row) in rows.iter().enumerate() {
+                if let Some(&ahead) = rows.get(i + AHEAD) {
+                    points.prefetch(ahead);
+                }
+                let keys = key_range(points, row, &finalists.query, finalists.length);
+                if keys[0] <= query.found.limit() {
+                    finalists.rows.push((keys, row));
+                }
+            }
+        });
+        let k = query.found.k();
+        if finalists.rows.len() >= k {
+            let kth = finalists.rows.select_nth_unstable_by_key(k - 1, |row| row.0[1].to_bits()).1;
+            query.found.tighten(kth.0[1]);
+            finalists.rows.retain(|(keys, _)| keys[0] <= query.found.limit());
         }
-        Ok(count as f64 * miss_cycles(points, self.distance)
-            + exact as f64 * exact_cycles(features))
+        let spent = count as f64 * miss_cycles(points, self.distance);
+        let crowded = k == usize::MAX || finalists.rows.len() > k + MOST_FINALISTS;
+        Ok(spent + if crowded { self.finish(query, finalists)? } else { 0.0 })
     }
 
-    /// Offers up to eight rows with their reference keys.
-    fn exactly(&self, rows: &[u32], query: &mut Query) {
-        let (isa, points) = (self.isa, self.points);
+    /// Offers the finalists with their reference keys, and returns a guess at the cycles spent.
+    pub fn finish(&mut self, query: &mut Query, finalists: &mut Finalists) -> Result<f64> {
+        let (rows, limit) = (&mut self.scratch.rows, query.found.limit());
+        rows.clear();
+        reserve(rows, finalists.rows.len())?;
+        rows.extend(finalists.rows.drain(..).filter(|row| row.0[0] <= limit).map(|row| row.1));
+        Ok(self.exactly(query))
+    }
+
+    /// Offers the rows in the scratch with their reference keys.
+    fn exactly(&self, query: &mut Query) -> f64 {
+        let (isa, points, rows) = (self.isa, self.points, &self.scratch.rows[..]);
         match (self.distance.power().unwrap_or(2.0), self.distance.weights.as_deref()) {
+            _ if rows.is_empty() => {}
             (2.0, None) => dispatch!(isa, s => points.offer(s, Square, rows, query)),
             (1.0, None) => dispatch!(isa, s => points.offer(s, Abs, rows, query)),
             (f64::INFINITY, weights) => {
@@ -124,19 +149,16 @@ impl<'a> Recheck<'a> {
                 dispatch!(isa, s => points.offer(s, Whole { p: p as u32, weights }, rows, query))
             }
         }
+        rows.len() as f64 * exact_cycles(points.width())
     }
 }
 
-/// At most the root of the reference key between a row and a query, given in float32 with its
-/// true length. Where float32 overflows, it is 0.
+/// A range that holds the reference key between a row and a query, which is given in float32 with
+/// its true length. Where float32 overflows, the range is everything.
 #[inline(always)]
-pub(super) fn at_least(points: &Points, row: u32, query: &[f32], length: f64) -> f64 {
+pub(super) fn key_range(points: &Points, row: u32, query: &[f32], length: f64) -> [f64; 2] {
     let Scale { shift, length: scale } = points.scale(row);
-    if !(1e-15..1e15).contains(&scale) {
-        return 0.0;
-    }
-    let (gain, offset) = (scale.recip() as f32, (shift / scale) as f32);
-    let width = query.len();
+    let (gain, offset, width) = (scale.recip() as f32, (shift / scale) as f32, query.len());
     let square = each_type!(&points.store.values, values => {
         let row = &values[row as usize * width..][..width];
         if points.are_stored() {
@@ -145,12 +167,15 @@ pub(super) fn at_least(points: &Points, row: u32, query: &[f32], length: f64) ->
             square_gap(row, query, #[inline(always)] |value| value * gain - offset)
         }
     });
+    if !square.is_finite() || !(1e-15..1e15).contains(&scale) {
+        return [0.0, f64::INFINITY];
+    }
     // Each float32 coordinate errs by under 5 roundings of its size and the offset's, and the row
     // is no longer than the query and the distance together. The last term covers underflow.
-    let margin =
-        8.0 * ROUNDING * (length + f64::from(offset.abs()) * (width as f64).sqrt()) + 1e-18;
-    let root = if square.is_finite() { f64::from(square).sqrt() } else { 0.0 };
-    root * (1.0 - (width + 16) as f64 * ROUNDING) - margin
+    let root = f64::from(square).sqrt();
+    let placing = 8.0 * (length + f64::from(offset.abs()) * (width as f64).sqrt());
+    let error = ROUNDING * (placing + root * (width / 16 + 40) as f64) + 1e-18;
+    [(root - error).max(0.0).powi(2), (root + error).powi(2)]
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@
 
 use super::lanes::{apart, norm};
 use super::projection::Projection;
-use crate::buffer::{collected, filled};
+use crate::buffer::{collected, filled, resize};
 use crate::distance::root;
 use crate::error::Result;
 use crate::plan::Problem;
@@ -101,26 +101,38 @@ impl View {
         }
     }
 
-    /// The views of points that lie one after another, and the reach of each as a query.
-    pub fn of(&self, isa: Isa, mut points: Vec<f64>) -> Result<(Vec<f64>, Vec<Reach>)> {
+    /// The views of points that lie one after another.
+    pub fn of(&self, isa: Isa, mut points: Vec<f64>) -> Result<Vec<f64>> {
+        Ok(self.see(isa, &mut points, &mut Vec::new())?.unwrap_or(points))
+    }
+
+    /// Finds the reach of each point as a query, and places it. Returns the projections, if those
+    /// are the views.
+    pub fn see(
+        &self,
+        isa: Isa,
+        points: &mut [f64],
+        reaches: &mut Vec<Reach>,
+    ) -> Result<Option<Vec<f64>>> {
         // A view errs by at most `error` times its length before projection. A row's length is at
         // most the query's plus the distance between them, which gives the factor and the margin.
         let (stretch, error) =
             self.projection.as_ref().map_or((1.0, 0.0), |p| (p.stretch, p.error));
         let (p, underflow, error) = (self.p, self.underflow, error + 1e-15);
         let factor = (stretch + error) * (1.0 + SUM_SLACK) / self.unit;
-        let mut reaches =
-            filled(points.len() / self.origin.len(), Reach { p, underflow, factor, margin: 0.0 })?;
+        reaches.clear();
+        resize(
+            reaches,
+            points.len() / self.origin.len(),
+            Reach { p, underflow, factor, margin: 0.0 },
+        )?;
         dispatch!(isa, _ => {
-            for (point, reach) in points.chunks_exact_mut(self.origin.len()).zip(&mut reaches) {
+            for (point, reach) in points.chunks_exact_mut(self.origin.len()).zip(reaches) {
                 self.place(point);
                 reach.margin = 2.0 * error * norm(point, p) * (1.0 + SUM_SLACK) + 1e-30;
             }
         });
-        match &self.projection {
-            Some(projection) => Ok((projection.apply(isa, &points)?, reaches)),
-            None => Ok((points, reaches)),
-        }
+        self.projection.as_ref().map(|projection| projection.apply(isa, points)).transpose()
     }
 
     /// The distance from a view to each of several.

@@ -22,7 +22,7 @@ pub use partition::partition;
 use crate::buffer::{Buffer, filled};
 use crate::distance::{Distance, Family, raise, root, with_power};
 use crate::error::Result;
-use crate::matrix::{Element, Values, each_type};
+use crate::matrix::{Element, Slice, Values, each_type};
 use crate::points::Query;
 use crate::scan::{TILE, offer_tile};
 use crate::simd::{Isa, Simd, dispatch};
@@ -64,6 +64,10 @@ pub struct Tree {
     /// Where each row lies; made when a row is first read back.
     slots: OnceLock<Vec<u32>>,
 }
+
+/// The tiles, their rows, and each level's sides and first rows, as plain slices.
+type Lent<'a> =
+    (&'a Slice<'a>, &'a [[u32; TILE]], &'a [(&'a [[[f64; FAN]; 2]], &'a [[u32; FAN]]); DEPTH]);
 
 /// A node on the way down.
 #[derive(Clone, Copy, Default)]
@@ -129,14 +133,18 @@ impl Tree {
 
     pub fn search(&self, isa: Isa, distance: &Distance, p: f64, queries: &mut [Query]) -> Work {
         let underflow = *distance.sound_keys().start();
-        let mut work = Work::default();
+        let (mut work, rows, mut levels) =
+            (Work::default(), &self.rows[..], [Default::default(); DEPTH]);
+        for (lent, level) in levels.iter_mut().zip(&self.levels) {
+            *lent = (level.sides.as_chunks().0, &level.first_rows[..]);
+        }
         for queries in queries.chunks_mut(TOGETHER) {
             let mut homes = [0; TOGETHER];
             self.homes(queries.iter().map(|query| query.point), &mut homes[..queries.len()]);
             with_power!(p, distance.weights.as_deref(), family => dispatch!(isa, s => {
-                let mut path = [Visit::default(); DEPTH];
+                let (mut path, tiles) = ([Visit::default(); DEPTH], &self.tiles.view());
                 for (query, home) in queries.iter_mut().zip(homes) {
-                    self.walk(s, (family, p, underflow), &mut path, (query, home as usize), &mut work);
+                    self.walk(s, (family, p, underflow), (tiles, rows, &levels), &mut path, (query, home as usize), &mut work);
                 }
             }));
         }
@@ -148,6 +156,7 @@ impl Tree {
         &self,
         s: S,
         (family, p, underflow): (F, f64, f64),
+        (tiles, rows, levels): Lent,
         path: &mut [Visit; DEPTH],
         (query, home): (&mut Query, usize),
         work: &mut Work,
@@ -156,19 +165,17 @@ impl Tree {
         let (mut height, mut node, mut top) = (0, home, 0);
         'visit: loop {
             if height == 0 {
-                let tiles =
-                    node * self.leaf_tiles..self.rows.len().min((node + 1) * self.leaf_tiles);
-                for tile in tiles {
-                    each_type!(&self.tiles, tiles => {
+                let numbers = node * self.leaf_tiles..rows.len().min((node + 1) * self.leaf_tiles);
+                for tile in numbers {
+                    each_type!(tiles, tiles => {
                         let columns = &tiles.as_chunks().0[tile * self.width..][..self.width];
-                        offer_tile(s, family, (columns, &self.rows[tile], self.len - tile * TILE), query);
+                        offer_tile(s, family, (columns, &rows[tile], self.len - tile * TILE), query);
                     });
                     work.tiles += 1;
                 }
                 height = 1;
             } else {
-                let sides = self.levels[height - 1].sides.as_chunks().0;
-                let sides = &sides[node * self.width..][..self.width];
+                let sides = &levels[height - 1].0[node * self.width..][..self.width];
                 let bounds = match self.bound {
                     Bound::Box => box_bounds(family, sides, query.point),
                     Bound::Ball => ball_bounds(family, (p, underflow), sides, query.point),
@@ -184,9 +191,14 @@ impl Tree {
                     height += 1;
                     continue;
                 }
-                let lane = visit.nearest();
+                // Among leaves, the order saves less than finding it costs.
+                let lane = if height == 1 && top > 1 {
+                    visit.left.trailing_zeros() as usize % FAN
+                } else {
+                    visit.nearest()
+                };
                 visit.left ^= 1 << lane;
-                let first_row = self.levels[height - 1].first_rows[visit.node as usize][lane];
+                let first_row = levels[height - 1].1[visit.node as usize][lane];
                 if first_row != u32::MAX && !query.found.excludes(visit.bounds[lane], first_row) {
                     (height, node) = (height - 1, visit.node as usize * FAN + lane);
                     continue 'visit;
