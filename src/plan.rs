@@ -22,7 +22,9 @@ const THINNING: usize = 16;
 /// Below this many cycles for a scan, nothing else repays its fixed costs.
 const LEAST_CYCLES: f64 = 400.0;
 /// The same for a screen alone.
-const LEAST_SCREEN_CYCLES: f64 = 4000.0;
+const LEAST_SCREEN_CYCLES: f64 = 2500.0;
+/// How much more than the scan a tree may cost in a batch, and still be chosen.
+const TREE_BIAS: f64 = 1.15;
 /// Beyond this many features a tree's boxes take too much memory, and cells do its work.
 pub const MOST_TREE_FEATURES: usize = 64;
 /// The same where the tree needs float64 copies of unit rows beside the rows themselves.
@@ -80,11 +82,12 @@ pub fn choose(problem: &Problem, algorithm: Algorithm, job: &Job) -> Result<(Cho
     if width <= if problem.points.are_stored() { MOST_TREE_FEATURES } else { MOST_COPIED_FEATURES }
     {
         let cycles = problem.tree_cycles(p, job)?;
-        if cycles < best.1 {
+        // Even a tree that skips nothing spares a lone query the turning of rows into columns.
+        if cycles < TREE_BIAS * best.1 {
             best = (Choice::Tree(p), cycles);
         }
     }
-    if best.1 > LEAST_SCREEN_CYCLES + 200.0 * k
+    if best.1 > LEAST_SCREEN_CYCLES + 150.0 * k
         && let Some((design, cycles)) = screen::design(problem, p, &problem.probes(job)?, job)?
         && cycles < best.1
     {

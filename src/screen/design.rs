@@ -241,8 +241,8 @@ impl<'a> Scene<'a> {
             let cycles = sweeping
                 + rechecks * miss_cycles(self.problem.points, self.problem.distance)
                 + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
-                + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 2000) as f64
-                + k * (150.0 + exact_cycles(features));
+                + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 1200) as f64
+                + k * (80.0 + exact_cycles(features));
             if best.is_none_or(|(_, least, _)| cycles < WORTHWHILE * least) {
                 best = Some((coder, cycles, sweeping));
             }

@@ -30,7 +30,7 @@ use cells::Centres;
 use codes::{Coder, Frame};
 pub use design::{Design, design};
 use kernel::{Band, Task, Tiles, group_size, sweep};
-use probe::{Kit, Probe};
+use probe::{Kit, MARKS, Probe};
 use recheck::{Recheck, Scratch, exact_cycles};
 use view::{Reach, SUM_SLACK, View};
 
@@ -46,7 +46,7 @@ use crate::simd::{Isa, dispatch};
 /// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The rows that are scored in full for each neighbour: trades that against handling survivors.
-const SEEDS_PER_NEIGHBOR: usize = 128;
+const SEEDS_PER_NEIGHBOR: usize = 256;
 /// The most bytes of such rows, since each group reads them all.
 const SEED_BYTES: usize = 512 << 10;
 /// The share of a scan's cost that a query may waste before it gives up.
@@ -289,10 +289,11 @@ impl Screen {
             return Ok(None);
         }
         let (all, line) = (self.tiles(), self.line());
-        let rows = (SEEDS_PER_NEIGHBOR * k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k);
+        let rows = (SEEDS_PER_NEIGHBOR * k.max(8)).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k);
         let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
         let first = tiles.start.next_multiple_of(stride);
-        let each = (tiles.end - first).div_ceil(stride) * line;
+        let count = (tiles.end - first).div_ceil(stride);
+        let each = (count * line).next_multiple_of(MARKS);
         let mut scores = std::mem::take(&mut recheck.scratch.scores);
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
@@ -300,12 +301,14 @@ impl Screen {
         for group in groups(probes) {
             let scores = &mut scores[..each * group.len()];
             sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group);
-            for (probe, scores) in group.iter_mut().zip(scores.chunks_exact(each)) {
+            for (probe, scores) in group.iter_mut().zip(scores.chunks_exact_mut(each)) {
                 let row_of = |at: usize| {
-                    all.rows[first * line + (at & !(line - 1)) * stride + (at & (line - 1))]
+                    let place = first * line + (at & !(line - 1)) * stride + (at & (line - 1));
+                    if at < count * line { all.rows[place] } else { u32::MAX }
                 };
-                probe.tiles_passed += each / line;
-                probe.seed((scores, all.code.lanes()), row_of, recheck)?;
+                probe.tiles_passed += count;
+                scores[count * line..].fill(f32::INFINITY.to_bits());
+                probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, recheck)?;
             }
         }
         recheck.scratch.scores = scores;

@@ -10,7 +10,7 @@ use super::recheck::{Finalists, Recheck};
 use super::view::{Reach, SUM_SLACK};
 use crate::buffer::{reserve, resize};
 use crate::distance::raise;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::points::Query;
 use crate::select::threshold;
 use crate::simd::{Simd, dispatch};
@@ -18,7 +18,7 @@ use crate::simd::{Simd, dispatch};
 /// Waiting rows beyond k at which all are re-checked, which bounds their memory.
 const MOST_WAITING: usize = 4096;
 /// The most rows that one call of `keep` adds.
-const MARKS: usize = 64;
+pub const MARKS: usize = 64;
 
 pub struct Probe<'a, 'q> {
     pub query: &'a mut Query<'q>,
@@ -121,6 +121,24 @@ pub fn ordered(bits: i32) -> i32 {
     bits ^ (bits >> 31 & i32::MAX)
 }
 
+/// The least score at each place of every `step`-th block, as `ordered` gives it.
+#[inline(always)]
+fn bucket_minima<S: Simd>(s: S, blocks: &[[u32; MARKS]], step: usize, out: &mut [i32; MARKS]) {
+    let (lanes, mut bits) = (S::SHAPE.lanes, [0; MARKS]);
+    let mut least = [s.splat(f32::INFINITY.to_bits()); MARKS / 4];
+    for block in blocks.iter().step_by(step) {
+        for (least, scores) in least.iter_mut().zip(block.chunks_exact(lanes)) {
+            *least = s.min(*least, s.load(scores));
+        }
+    }
+    for (&least, bits) in least.iter().zip(bits.chunks_exact_mut(lanes)) {
+        s.store(least, bits);
+    }
+    for (out, bits) in out.iter_mut().zip(bits) {
+        *out = ordered(bits as i32);
+    }
+}
+
 impl<'a, 'q> Probe<'a, 'q> {
     pub fn new(
         query: &'a mut Query<'q>,
@@ -172,56 +190,43 @@ impl<'a, 'q> Probe<'a, 'q> {
     /// many rows that would each be the best for a while. A row may have several `lanes`.
     pub fn seed(
         &mut self,
-        (scores, lanes): (&[u32], usize),
+        (scores, lanes): (&[[u32; MARKS]], usize),
         row_of: impl Fn(usize) -> u32,
         recheck: &mut Recheck,
     ) -> Result<()> {
-        // If k buckets each hold a score up to some value, at least k scores are that low.
-        let k = self.query.found.k();
-        let buckets = (3 * k * lanes).next_multiple_of(32).min(scores.len());
-        let least = &mut recheck.scratch.minima;
-        least.clear();
-        resize(least, buckets, i32::MAX)?;
-        let first = dispatch!(recheck.isa, _ => {
-            for scores in scores.chunks(buckets) {
-                for (least, &score) in least.iter_mut().zip(scores) {
-                    *least = ordered(score as i32).min(*least);
-                }
+        // If some buckets each hold a score up to a value, at least as many scores are that low.
+        // A few more than k usually leave nothing for a second pass to find.
+        let wanted = self.best + self.best / 4 + 1;
+        let (blocks, least) = ((3 * wanted * lanes).div_ceil(MARKS), &mut recheck.scratch.minima);
+        resize(least, blocks.min(scores.len()), [0; MARKS])?;
+        let mut high = dispatch!(recheck.isa, s => {
+            for (number, least) in least.iter_mut().enumerate() {
+                bucket_minima(s, &scores[number..], blocks, least);
             }
-            f32::from_bits(ordered(threshold(least, k)) as u32)
+            f32::from_bits(ordered(threshold(least.as_flattened(), wanted)) as u32).min(self.cut())
         });
-        let first = first.min(self.cut());
-        for (low, is_first) in [(f32::NAN, true), (first, false)] {
-            let high = if is_first { first } else { self.cut() };
-            dispatch!(recheck.isa, s => self.keep_between(s, [low, high], scores, &row_of))?;
-            if is_first || self.waiting.is_full() {
+        let mut low = None;
+        while low.is_none_or(|low| low < high) {
+            let (hits, mut count) = (&mut recheck.scratch.hits, 0);
+            resize(hits, scores.len(), (0, 0))?;
+            dispatch!(recheck.isa, s => {
+                for (number, scores) in scores.iter().enumerate() {
+                    let taken = low.map_or(0, #[inline(always)] |low| marks(s, scores, low));
+                    hits[count] = (number, marks(s, scores, high) & !taken);
+                    count += usize::from(hits[count].1 != 0);
+                }
+                for &(number, marks) in &hits[..count] {
+                    self.waiting.make_room(MARKS)?;
+                    self.waiting.keep(&self.terms, marks, &scores[number], |i| row_of(number * MARKS + i));
+                }
+                Ok::<(), Error>(())
+            })?;
+            if low.is_none() || self.waiting.is_full() {
                 self.settle(false, recheck)?;
             }
+            (low, high) = (Some(high), self.cut());
         }
         self.waiting.make_room(self.waiting.full + MARKS)
-    }
-
-    /// Keeps the rows whose scores are at most `high`, and not at most `low`.
-    #[inline(always)]
-    fn keep_between<S: Simd>(
-        &mut self,
-        s: S,
-        [low, high]: [f32; 2],
-        scores: &[u32],
-        row_of: impl Fn(usize) -> u32,
-    ) -> Result<()> {
-        let (whole, rest) = scores.as_chunks::<MARKS>();
-        let mut last = [f32::NAN.to_bits(); MARKS];
-        last[..rest.len()].copy_from_slice(rest);
-        for (number, scores) in whole.iter().chain([&last]).enumerate() {
-            let below = marks(s, scores, high);
-            if below != 0 {
-                self.waiting.make_room(MARKS)?;
-                let marks = below & !marks(s, scores, low);
-                self.waiting.keep(&self.terms, marks, scores, |i| row_of(number * MARKS + i));
-            }
-        }
-        Ok(())
     }
 
     /// Offers every row that can still matter.

@@ -4,6 +4,7 @@
 //! each key from both sides; only the finalists, about k of them, then need the reference.
 
 use super::lanes::{norm, total};
+use super::probe::MARKS;
 use crate::buffer::{reserve, resize};
 use crate::distance::{Abs, Distance, Max, Scale, Square, Whole};
 use crate::error::Result;
@@ -29,9 +30,10 @@ pub struct Recheck<'a> {
 
 #[derive(Default)]
 pub struct Scratch {
-    /// These two are for seeding.
+    /// These three are for seeding.
     pub scores: Vec<u32>,
-    pub minima: Vec<i32>,
+    pub minima: Vec<[i32; MARKS]>,
+    pub hits: Vec<(usize, u64)>,
     rows: Vec<u32>,
 }
 

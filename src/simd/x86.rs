@@ -14,6 +14,17 @@ macro_rules! proven {
     };
 }
 
+/// Hides where a vector came from. The compiler would turn shuffles of it into a load for each lane.
+#[target_feature(enable = "avx")]
+#[inline]
+fn opaque(mut vector: __m256d) -> __m256d {
+    // SAFETY: there is no instruction, and only this register is named.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack, preserves_flags));
+    }
+    vector
+}
+
 #[derive(Clone, Copy)]
 pub struct Avx2(());
 
@@ -166,6 +177,7 @@ impl Simd for Avx2 {
     fn transpose(self, rows: [[f64; 4]; 4]) -> [[f64; 4]; 4] {
         let [a, b, c, d]: [__m256d; 4] = transmute!(rows);
         proven! {
+            let (a, b, c, d) = (opaque(a), opaque(b), opaque(c), opaque(d));
             let (ab0, ab1) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
             let (cd0, cd1) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
             transmute!([
