@@ -6,6 +6,7 @@ use super::codes::{Code, Coded, Coder, Frame, MOST_FEATURES};
 use super::lanes::{apart, reduce};
 use super::projection::Projection;
 use super::recheck::{exact_cycles, miss_cycles};
+use super::seed_rows;
 use super::view::View;
 use crate::buffer::{collected, filled};
 use crate::distance::{raise, root};
@@ -21,9 +22,12 @@ const FEWEST_VALUES: usize = 1 << 17;
 const CONTRAST: f64 = 0.62;
 /// Nor does a projection help above this.
 const PROJECTION_CONTRAST: f64 = 0.8;
-const COMPONENTS: [usize; 8] = [16, 32, 48, 64, 96, 128, 192, 256];
+const COMPONENTS: [usize; 9] = [16, 32, 48, 64, 96, 128, 160, 192, 256];
 /// A finer design must promise this much of the best cost so far, since it is slower to build.
-const WORTHWHILE: f64 = 0.85;
+const WORTHWHILE: f64 = 0.9;
+const FEWEST_CELLS: usize = 6;
+/// A guess at the cycles to take a survivor out of a tile and keep it waiting.
+const SURVIVOR_CYCLES: f64 = 120.0;
 
 pub struct Design {
     pub(super) view: View,
@@ -69,36 +73,34 @@ pub fn design(
         return glimpse.best(1, job).map(Some);
     }
     // No more cells than leave their centres a small part of the index.
-    let cells = if contrast > CONTRAST { 1 } else { (count.isqrt() / 2).min(MOST_CELLS) };
+    let cells = if contrast > CONTRAST { 1 } else { (count.isqrt() * 2 / 5).min(MOST_CELLS) };
     let plain = scene(sampled((count / 4).min(1024).max(12 * cells), 3)?)?;
     let mut best = plain.best(1, job)?;
     let flat = best.1;
-    let mut consider = |other: (Design, f64)| {
-        if other.1 < WORTHWHILE * best.1 {
-            best = other;
+    let mut consider = |scene: &Scene, counts: &[usize]| {
+        for &cells in counts {
+            let other = scene.best(cells, job)?;
+            if other.1 < WORTHWHILE * best.1 {
+                best = other;
+            }
         }
-        best.1
+        Ok::<_, crate::Error>(best.1)
     };
+    // A few cells give a good first limit cheaply; many keep clusters apart.
+    let counts: Vec<_> =
+        [cells / 6, cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
     let most = COMPONENTS
         .into_iter()
         .rfind(|&components| 2 * components <= features && 64 * components <= count);
     let mut least = flat;
     if let (2.0, Some(most @ 32..)) = (p, most) {
-        let projection = Projection::new(
-            isa,
-            sampled((count / 24).clamp(4 * most, 4096), 4)?,
-            features,
-            most,
-            job,
-        )?;
-        let projected = plain.projected(projection, job)?;
-        least = consider(projected.best(1, job)?);
-        if cells > 1 {
-            least = consider(projected.best(cells, job)?);
-        }
+        let sample = sampled((count / 32).clamp(4 * most, 2048), 4)?;
+        let projected = plain.projected(Projection::new(isa, sample, features, most, job)?, job)?;
+        consider(&projected, &[1])?;
+        least = consider(&projected, &counts)?;
     }
-    if cells > 1 && least > flat / 6.0 {
-        consider(plain.best(cells, job)?);
+    if least > flat / 4.0 {
+        consider(&plain, &counts)?;
     }
     Ok(Some(best))
 }
@@ -149,6 +151,10 @@ impl<'a> Scene<'a> {
             / self.problem.isa.shape().bytes_per_cycle
     }
 
+    fn miss_cycles(&self) -> f64 {
+        SURVIVOR_CYCLES + miss_cycles(self.problem.points, self.problem.distance)
+    }
+
     /// This scene under as many of the directions as promise the least work.
     fn projected(&self, projection: Projection, job: &Job) -> Result<Self> {
         let (isa, most) = (self.problem.isa, projection.components());
@@ -172,7 +178,7 @@ impl<'a> Scene<'a> {
         });
         let cycles = |&(components, survivors): &(usize, f64)| {
             self.problem.rows.len() as f64 * self.sweep_cycles(Code::Bytes, components)
-                + survivors * miss_cycles(self.problem.points, self.problem.distance)
+                + survivors * self.miss_cycles()
         };
         let choices =
             COMPONENTS.into_iter().zip(survivors).filter(|&(components, _)| components <= most);
@@ -234,12 +240,14 @@ impl<'a> Scene<'a> {
                 visits += visited.iter().filter(|&&visited| visited).count();
             }
             let (features, k) = (self.problem.points.width(), self.problem.k as f64);
-            // Every round of re-checks takes k rows, and the last takes the survivors.
-            let rechecks = survivors as f64 * self.weight() + 2.0 * k + 8.0;
+            // Each time that the rows seen at home grow e-fold, another k or so are the best for a while.
+            let home = (self.problem.rows.len() / centres.count()) as f64;
+            let passing = 2.0 * k * (home / seed_rows(self.problem.k) as f64).max(1.0).ln();
+            let rechecks = survivors as f64 * self.weight() + passing;
             let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
             let sweeping = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width);
             let cycles = sweeping
-                + rechecks * miss_cycles(self.problem.points, self.problem.distance)
+                + rechecks * self.miss_cycles()
                 + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
                 + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 1200) as f64
                 + k * (80.0 + exact_cycles(features));

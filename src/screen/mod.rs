@@ -45,12 +45,15 @@ use crate::simd::{Isa, dispatch};
 
 /// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
 const BLOCK_BYTES: usize = 192 << 10;
-/// The rows that are scored in full for each neighbour: trades that against handling survivors.
-const SEEDS_PER_NEIGHBOR: usize = 256;
-/// The most bytes of such rows, since each group reads them all.
+/// The most bytes of rows that are scored in full, since each group reads them all.
 const SEED_BYTES: usize = 512 << 10;
 /// The share of a scan's cost that a query may waste before it gives up.
 const PATIENCE: f64 = 0.1;
+
+/// The rows that are scored in full for a first limit: trades that against handling survivors.
+fn seed_rows(k: usize) -> usize {
+    256 * k.max(8)
+}
 
 struct Cell {
     tiles: Range<usize>,
@@ -289,7 +292,7 @@ impl Screen {
             return Ok(None);
         }
         let (all, line) = (self.tiles(), self.line());
-        let rows = (SEEDS_PER_NEIGHBOR * k.max(8)).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k);
+        let rows = seed_rows(k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k);
         let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
         let first = tiles.start.next_multiple_of(stride);
         let count = (tiles.end - first).div_ceil(stride);

@@ -10,7 +10,7 @@ use crate::distance::{Abs, Distance, Max, Scale, Square, Whole};
 use crate::error::Result;
 use crate::matrix::{Element, convert, each_type};
 use crate::points::{Points, Query};
-use crate::simd::{Isa, dispatch};
+use crate::simd::{Isa, dispatch, whole};
 
 /// From this many features on, a float32 distance is enough cheaper than the reference to try first.
 const ROUGH_FEATURES: usize = 48;
@@ -184,12 +184,25 @@ pub(super) fn key_range(points: &Points, row: u32, query: &[f32], length: f64) -
 fn square_gap<T: Element>(row: &[T], query: &[f32], place: impl Fn(f32) -> f32) -> f32 {
     let ((row, row_tail), (query, query_tail)) = (row.as_chunks::<16>(), query.as_chunks::<16>());
     let square = |value: T, query: f32| (place(value.single()) - query).powi(2);
-    let mut lanes = [0.0; 16];
-    for (row, query) in row.iter().zip(query) {
-        for i in 0..16 {
-            lanes[i] += square(row[i], query[i]);
-        }
+    let mut lanes = [[0.0; 16]; 2];
+    let add = std::convert::identity(
+        #[inline(always)]
+        |lanes: &mut [f32; 16], row: &[T; 16], query: &[f32; 16]| {
+            for i in 0..16 {
+                lanes[i] += square(row[i], query[i]);
+            }
+        },
+    );
+    // Two sets of lanes take turns, so that an addition need not wait for the one before.
+    for (row, query) in row.as_chunks::<2>().0.iter().zip(query.as_chunks::<2>().0) {
+        add(&mut lanes[0], &row[0], &query[0]);
+        add(&mut lanes[1], &row[1], &query[1]);
     }
+    let [mut lanes, other] = whole(lanes);
+    if row.len() % 2 == 1 {
+        add(&mut lanes, &row[row.len() - 1], &query[row.len() - 1]);
+    }
+    let lanes: [f32; 16] = std::array::from_fn(|i| lanes[i] + other[i]);
     let tail = row_tail.iter().zip(query_tail);
     tail.fold(total(lanes, |a, b| a + b), |sum, (&value, &query)| sum + square(value, query))
 }
