@@ -82,6 +82,18 @@ def test_among_equal_scores_the_ring_is_on_the_searchs_choice(ax):
     assert texts(ax.get_legend().get_texts()) == ["p=2", "p=1", "best: 1 at k=2"]
 
 
+@pytest.mark.parametrize(
+    ("chosen", "legend"),
+    [(3, ["p=1", "p=2", "best: 1 at k=1"]), (4, ["p=2", "p=1", "best: 0.5 at k=4"])],
+)
+def test_the_ring_is_on_the_choice_of_a_refit_function(ax, chosen, legend):
+    grid = {"n_neighbors": [2, 1, 4], "p": [2, 1]}
+    search = GridSearchCV(KNeighborsClassifier(), grid, cv=3, refit=lambda results: chosen)
+    plot.score_by_k(search.fit(X, LABELS), ax=ax)
+    assert texts(ax.get_legend().get_texts()) == legend
+    assert ax.collections[-1].get_offsets()[0, 0] == search.best_params_["n_neighbors"]
+
+
 def test_confusion_matrix(ax):
     assert plot.confusion_matrix(LABELS, LABELS[[0, 0, 3, 3, 3, 3]], ax=ax) is ax
     assert_array_equal(ax.images[0].get_array(), [[2, 1], [0, 3]])

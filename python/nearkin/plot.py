@@ -130,6 +130,7 @@ def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None)
 
     Each setting of the other parameters is a curve, and the best six are drawn. Of more than two,
     only the best has a band. ``score`` chooses among several scores, by default that of ``refit``.
+    A ring marks ``best_params_``, or the highest mean of a score that did not choose them.
     """
     require(hasattr(search, "cv_results_"), "search", "a fitted GridSearchCV", search)
     results = search.cv_results_
@@ -144,20 +145,26 @@ def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None)
 
     # The legend leaves out what all cells have in common.
     fixed = set.intersection(*(set(map(str, params.items())) for params in results["params"]))
-    curves: dict[str, list[tuple[int, int]]] = {}
+    curves: dict[str, dict[int, int]] = {}  # Each curve's cells, with their k.
     for cell, params in enumerate(results["params"]):
         of_k = max((name for name in params if name.endswith("n_neighbors")), default=None)
         if of_k and np.isfinite(mean[cell]):
             rest = [item for item in params.items() if item[0] != of_k and str(item) not in fixed]
             name = ", ".join(f"{name.rpartition('__')[2]}={value}" for name, value in rest)
-            curves.setdefault(name, []).append((params[of_k], cell))
+            curves.setdefault(name, {})[cell] = params[of_k]
     require(curves, "param_grid", "a grid with values of n_neighbors", search.param_grid)
-    ranked = sorted(curves, key=lambda name: min((-mean[cell], cell) for _, cell in curves[name]))
+    # A refit function may choose any cell. Otherwise the best is the first of the highest.
+    chosen = search.best_index_ if callable(search.refit) else None
+
+    def standing(cell: int) -> tuple[bool, float, int]:
+        return cell != chosen, -mean[cell], cell
+
+    ranked = sorted(curves, key=lambda name: min(map(standing, curves[name])))
 
     ax = _axes(ax, height=4.8 + 0.2 * min(len(ranked), _MOST_CURVES))
     legend: list[tuple[Any, str]] = []
     for at, name in enumerate(ranked[:_MOST_CURVES]):
-        ks, cells = np.array(sorted(curves[name])).T
+        ks, cells = np.array(sorted((k, cell) for cell, k in curves[name].items())).T
         middle, half = mean[cells], spread[cells]
         style: dict[str, Any] = {"color": _COLORS[at], "zorder": 3 - at / _MOST_CURVES}
         every = math.ceil(len(ks) / 30)
@@ -165,9 +172,9 @@ def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None)
         if at == 0 or len(ranked) <= _MOST_BANDS:
             ax.fill_between(ks, middle - half, middle + half, color=_COLORS[at], alpha=0.15, lw=0)
         legend.append((line, name or "mean"))
-    k, cell = max(curves[ranked[0]], key=lambda pair: mean[pair[1]])  # The first of equals.
-    ring = _rings(ax, k, mean[cell])
-    legend.append((ring, f"best: {mean[cell]:.4g} at k={k}"))
+    best = min(curves[ranked[0]], key=standing)
+    k = curves[ranked[0]][best]
+    legend.append((_rings(ax, k, mean[best]), f"best: {mean[best]:.4g} at k={k}"))
     title = f"The best {_MOST_CURVES} of {len(ranked)}" if len(ranked) > _MOST_CURVES else None
     _legend(ax, legend, title=title, loc="upper center", bbox_to_anchor=(0.5, -0.14))
     if score == "score":
