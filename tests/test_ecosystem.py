@@ -36,6 +36,8 @@ ESTIMATORS = [
     nearkin.KNeighborsTransformer(),
     nearkin.StandardScaler(with_mean=False),
     *SCALERS,
+    nearkin.GridSearchCV(nearkin.KNeighborsClassifier(), {"n_neighbors": [1, 3]}, cv=2),
+    nearkin.GridSearchCV(nearkin.KNeighborsRegressor(), {"n_neighbors": [1, 3]}, cv=2),
 ]
 
 
@@ -43,6 +45,13 @@ ESTIMATORS = [
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_check_estimator(estimator):
     estimator_checks.check_estimator(estimator)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator_on_a_pipeline():
+    model = nearkin.make_pipeline(nearkin.StandardScaler(), nearkin.KNeighborsClassifier())
+    excused = {"check_estimators_overwrite_params": "Steps are fitted in place, as scikit-learn's."}
+    estimator_checks.check_estimator(model, expected_failed_checks=excused)
 
 
 @pytest.mark.filterwarnings("ignore:X .* feature names")

@@ -17,10 +17,16 @@ from ._labels import as_labels, encode
 Split = tuple[Array, Array]
 
 
+def _indexable(table: Any) -> Any:
+    """The table itself, or as an array if it offers only NumPy's protocol for becoming one."""
+    bare = hasattr(table, "__array__") and not hasattr(table, "shape")
+    return np.asarray(table) if bare else table
+
+
 def count_rows(*tables: Any) -> int:
     """The number of rows that the tables share. Those that are None do not count."""
     counts = []
-    for table in tables:
+    for table in map(_indexable, tables):
         if table is not None:
             shape: Any = getattr(table, "shape", ())
             if not shape and isinstance(table, Sequence) and not isinstance(table, str):
@@ -34,7 +40,7 @@ def count_rows(*tables: Any) -> int:
 
 def take(table: Any, rows: Array) -> Any:
     """Rows by position, in the kind of container that they came in."""
-    if table is None:
+    if (table := _indexable(table)) is None:
         return None
     if is_sparse(table):
         return table.tocsr()[rows]

@@ -52,7 +52,10 @@ def leaves_one_out(cv: Any) -> bool:
 def _splits(cv: Any, estimator: Any, X: Any, y: Any, groups: Any) -> tuple[Iterable[Split], int]:
     """Each fold's training and test rows, and the number of folds."""
     n_rows = count_rows(X, y, groups)
-    require(n_rows > 1, "The number of rows", "at least 2 to cross-validate", n_rows)
+    if n_rows < 2:  # scikit-learn's checks look for the word "sample".
+        raise ValueError(
+            f"The number of rows must be at least 2 to cross-validate, got {n_rows} sample(s)."
+        )
     if leaves_one_out(cv):
         return LeaveOneOut().split(X, y, groups), n_rows
     if cv is None or isinstance(cv, numbers.Integral):
