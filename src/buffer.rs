@@ -1,5 +1,6 @@
 //! Allocations that fail with an error. Anything whose size follows the input comes from here.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
@@ -10,8 +11,28 @@ use crate::error::{Error, Result};
 /// From this size on a buffer is mapped: huge pages then save more than the system call costs.
 const MAPPED_BYTES: usize = 1 << 21;
 
+/// The address space kept free for the small allocations that would abort if they failed.
+const HEADROOM: usize = 4 << 20;
+
+/// Fails unless the headroom is still there.
+pub fn check_headroom() -> Result<()> {
+    MmapMut::map_anon(HEADROOM).map(drop).map_err(|_| Error::Memory(HEADROOM))
+}
+
+/// Counts an allocation, and checks the headroom whenever a part of it may have been used up.
+pub fn allocated(bytes: usize) -> Result<()> {
+    thread_local!(static UNCHECKED: Cell<usize> = const { Cell::new(0) });
+    let unchecked = UNCHECKED.take().saturating_add(bytes);
+    if unchecked < HEADROOM / 4 { Ok(UNCHECKED.set(unchecked)) } else { check_headroom() }
+}
+
 pub fn reserve<T>(vec: &mut Vec<T>, more: usize) -> Result<()> {
-    vec.try_reserve(more).map_err(|_| Error::Memory(more.saturating_mul(size_of::<T>())))
+    let before = vec.capacity();
+    if before - vec.len() >= more {
+        return Ok(());
+    }
+    vec.try_reserve(more).map_err(|_| Error::Memory(more.saturating_mul(size_of::<T>())))?;
+    allocated((vec.capacity() - before) * size_of::<T>()).inspect_err(|_| vec.shrink_to(before))
 }
 
 pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
@@ -55,7 +76,7 @@ impl<T: Plain> Buffer<T> {
         let map = MmapMut::map_anon(bytes).map_err(|_| Error::Memory(bytes))?;
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage); // Only a hint.
-        Ok(Self::Mapped(map))
+        allocated(bytes).map(|()| Self::Mapped(map))
     }
 
     pub fn bytes(&self) -> usize {

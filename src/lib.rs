@@ -26,15 +26,17 @@ mod sparse;
 mod table;
 mod tree;
 mod vote;
+mod within;
 
 pub use distance::Distance;
 pub use error::{Error, Result};
 pub use index::{Algorithm, Index, Options};
 pub use matrix::Matrix;
 pub use pool::{Job, set_thread_limit, thread_count};
-pub use search::{Search, Within};
+pub use search::Search;
 pub use simd::Isa;
 pub use smallest::Lines;
 pub use sparse::Csr;
 pub use table::{Rows, Table};
 pub use vote::{Ballot, Kind, Layout, Rules, Targets, Voters};
+pub use within::Within;

@@ -9,10 +9,13 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::buffer::check_headroom;
 use crate::error::{Error, Result};
 
 /// Cycles of work that repay waking one more thread.
 const CYCLES_PER_THREAD: usize = 150_000;
+/// Cycles of work beside which two system calls cost nothing.
+const LONG_CYCLES: usize = 2_000_000;
 /// Trades the delay of Ctrl-C against taking the GIL back.
 const POLL_EVERY: Duration = Duration::from_millis(50);
 /// How long the caller spins for its helpers before it sleeps: waking costs about as much.
@@ -34,14 +37,27 @@ pub fn set_thread_limit(limit: Option<usize>) {
 pub fn thread_count(n_jobs: Option<isize>) -> usize {
     let wanted = match n_jobs.unwrap_or(-1) {
         n @ 1.. => n.unsigned_abs(),
-        n => ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"]
+        n => environment_limit().min(cores()).saturating_sub(n.unsigned_abs().saturating_sub(1)),
+    };
+    wanted.min(cores()).min(LIMIT.load(Relaxed)).max(1)
+}
+
+/// Read once in each process, as OpenMP does: a local Dask cluster sets these variables in its
+/// parent too, meaning them for its workers alone.
+pub fn environment_limit() -> usize {
+    /// The process id in the high half, and its limit in the low half.
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    let (process, mut known) = (u64::from(std::process::id()), KNOWN.load(Relaxed));
+    if known >> 32 != process {
+        let limit = ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"]
             .iter()
             .filter_map(|name| std::env::var(name).ok()?.split(',').next()?.trim().parse().ok())
             .filter(|&threads| threads > 0)
-            .fold(cores(), usize::min)
-            .saturating_sub(n.unsigned_abs().saturating_sub(1)),
-    };
-    wanted.min(cores()).min(LIMIT.load(Relaxed)).max(1)
+            .fold(u32::MAX, u32::min);
+        known = process << 32 | u64::from(limit);
+        KNOWN.store(known, Relaxed);
+    }
+    known as u32 as usize
 }
 
 /// `available_parallelism` reads files, so each thread keeps its answer for a moment.
@@ -137,6 +153,9 @@ impl<'a> Job<'a> {
         if cycles < CYCLES_PER_THREAD {
             let mut scratch = S::default();
             return items.into_iter().try_for_each(|item| work(&mut scratch, item));
+        }
+        if cycles > LONG_CYCLES {
+            check_headroom()?;
         }
         let items = Mutex::new(items);
         let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();

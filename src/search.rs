@@ -2,13 +2,11 @@
 
 use std::cell::RefCell;
 use std::ops::{Range, RangeInclusive};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::batch::{Batch, Begin, Deliver};
-use crate::buffer::{collected, filled, reserve};
 use crate::collect::Neighbor;
 use crate::error::{Result, require};
 use crate::index::{Index, MOST_ROWS};
@@ -16,6 +14,7 @@ use crate::pool::Job;
 use crate::simd::prefetch_all;
 use crate::table::Table;
 use crate::vote::{Ballot, Tally};
+use crate::within::Within;
 
 /// Queries are sorted this many at a time, which bounds the working memory.
 const SLAB: usize = 1 << 19;
@@ -31,9 +30,6 @@ pub struct Search<'a> {
     can_vanish: bool,
     job: &'a Job<'a>,
 }
-
-/// The rows within each query's radius, nearest first.
-pub struct Within(Vec<OnceLock<Vec<(f64, u32)>>>);
 
 impl<'a> Search<'a> {
     pub fn new(index: &'a Index, queries: Option<&'a Table>, job: &'a Job<'a>) -> Result<Self> {
@@ -144,24 +140,20 @@ impl<'a> Search<'a> {
         for radius in radii {
             require!(*radius >= 0.0, "a radius must be 0 or more, got {radius}");
         }
-        let radius = |query: usize| radii[query % radii.len()];
-        let found = collected((0..count).map(|_| OnceLock::new()))?;
-        self.each(
-            0..count,
-            usize::MAX,
-            &|query| distance.key_beyond(radius(query)),
-            &|query, neighbors| {
-                let mut kept = Vec::new();
-                reserve(&mut kept, neighbors.len())?;
-                let rooted = self
-                    .others(query, neighbors)
-                    .map(|neighbor| (distance.root(neighbor.key), neighbor.row));
-                kept.extend(rooted.filter(|&(distance, _)| distance <= radius(query)));
-                let _ = found[query].set(kept);
-                neighbors.last().map_or(Ok(()), |last| self.check_overflow(query, last.key, 0.0))
-            },
-        )?;
-        Ok(Within(found))
+        let radius = |query: usize| radii[query.min(radii.len() - 1)];
+        let found = Within::new(count, self.job)?;
+        let begin = |query| distance.key_beyond(radius(query));
+        self.each(0..count, usize::MAX, &begin, &|query, neighbors| {
+            let radius = radius(query);
+            let rooted = self.others(query, neighbors).map(|n| (distance.root(n.key), n.row));
+            found.add(
+                query,
+                neighbors.len(),
+                rooted.filter(|&(distance, _)| distance <= radius),
+            )?;
+            neighbors.last().map_or(Ok(()), |last| self.check_overflow(query, last.key, 0.0))
+        })?;
+        Ok(found)
     }
 
     /// The neighbours, less the query itself if it is a training row.
@@ -233,45 +225,6 @@ impl<'a> Search<'a> {
             );
         }
         Ok(())
-    }
-}
-
-impl Within {
-    fn lists(&self) -> impl ExactSizeIterator<Item = &[(f64, u32)]> {
-        self.0.iter().map(|list| list.get().map_or(&[][..], Vec::as_slice))
-    }
-
-    /// Where each query's neighbours start, and last where they all end.
-    pub fn offsets(&self) -> Result<Vec<i64>> {
-        let mut offsets = filled(self.0.len() + 1, 0)?;
-        self.lists()
-            .enumerate()
-            .for_each(|(i, list)| offsets[i + 1] = offsets[i] + list.len() as i64);
-        Ok(offsets)
-    }
-
-    pub fn write(
-        mut self,
-        mut distances: &mut [f64],
-        mut rows: &mut [i64],
-        job: &Job,
-    ) -> Result<()> {
-        let cycles = 8 * rows.len();
-        let tasks = self.0.chunks_mut(256).map(|lists| {
-            let len = lists.iter().filter_map(OnceLock::get).map(Vec::len).sum();
-            (
-                lists,
-                distances.split_off_mut(..len).unwrap_or_default(),
-                rows.split_off_mut(..len).unwrap_or_default(),
-            )
-        });
-        job.each(cycles, tasks, |(lists, distances, rows)| {
-            let found = lists.iter_mut().filter_map(OnceLock::take).flatten();
-            for ((distance, row), out) in found.zip(distances.iter_mut().zip(rows)) {
-                (*out.0, *out.1) = (distance, row.into());
-            }
-            Ok(())
-        })
     }
 }
 

@@ -147,6 +147,16 @@ def one_thread_until_two_are_asked_for():
     assert answer(model.set_params(n_jobs=2))[1] == 2
 
 
+@several_cores
+@alone
+def test_a_limit_set_after_the_import_is_for_child_processes():
+    os.environ["OMP_NUM_THREADS"] = "1"  # As a local Dask cluster does.
+    model = KNeighborsClassifier().fit(X, y)
+    assert answer(model)[1] > 1
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(answer, [model])[1] == 1
+
+
 @pytest.mark.parametrize("first", ["nearkin", "threadpoolctl"])
 def test_threadpoolctl_lists_us_whichever_is_imported_first(first):
     script = f"""
@@ -281,6 +291,16 @@ def test_no_memory_cap_aborts_the_interpreter(features, metric):
             break
     assert megabytes > 2
     assert found[:, 0].tolist() == list(range(200))
+
+
+@alone
+def test_an_allocation_that_leaves_no_room_for_small_ones_is_a_memory_error():
+    rows = rng.random((100_000, 50))
+    model = NearestNeighbors(n_jobs=1)
+    with pytest.raises(MemoryError), memory_cap(rows.nbytes + 1_000_000):
+        model.fit(rows)
+    with memory_cap(rows.nbytes + 10_000_000):
+        model.fit(rows)
 
 
 @alone

@@ -177,6 +177,9 @@ def smallest(
     ``rows`` gives each key's row number, by default its column.
     """
 
+def split(flat: _Floats | _Ints, offsets: _Ints) -> NDArray[np.object_]:
+    """An array for each query's part of a flat one, which it may or may not share memory with."""
+
 def instruction_sets() -> list[str]:
     """Those that this CPU runs and ``NEARKIN_SIMD`` allows, the one in use last."""
 

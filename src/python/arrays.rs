@@ -9,7 +9,9 @@ use numpy::{
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PySlice;
 
+use crate::buffer::allocated;
 use crate::matrix::each_type;
 use crate::{Csr, Matrix, Rows, Table};
 
@@ -98,6 +100,7 @@ pub fn output<'py, T: Element, D: Dimension>(
             .cast_into()?,
         _ => return Err(crate::Error::Memory(usize::MAX).into()),
     };
+    allocated(array.len() * size_of::<T>())?;
     Ok(array.try_into_readwrite()?)
 }
 
@@ -116,6 +119,29 @@ pub fn copied<'py, T: Element + Copy, D: Dimension>(
     let mut array = output(py, shape)?;
     array.as_slice_mut()?.copy_from_slice(values);
     Ok(finished(array))
+}
+
+/// An object array of the parts between offsets. Short ones are copies, which cost less than views.
+pub fn pieces<'py, T: Element>(
+    flat: &PyReadonlyArray1<'py, T>,
+    offsets: &[i64],
+) -> PyResult<Array<'py>> {
+    const LONGEST_COPY: usize = 64;
+    /// More than an array takes beside its values.
+    const HEADER_BYTES: usize = 256;
+    let (py, values) = (flat.py(), c_ordered(flat, "the flat array")?);
+    let mut parts = output::<Py<PyAny>, _>(py, offsets.len().saturating_sub(1))?;
+    for (out, ends) in parts.as_slice_mut()?.iter_mut().zip(offsets.windows(2)) {
+        let part = values.get(ends[0] as usize..ends[1] as usize);
+        let part = part.ok_or_else(|| PyValueError::new_err("offsets must ascend in the array"))?;
+        allocated(HEADER_BYTES + LONGEST_COPY.min(part.len()) * size_of::<T>())?;
+        *out = match part.len() {
+            ..=LONGEST_COPY => PyArray::from_slice(py, part).into_any(),
+            _ => flat.get_item(PySlice::new(py, ends[0] as isize, ends[1] as isize, 1))?,
+        }
+        .unbind();
+    }
+    Ok(finished(parts))
 }
 
 pub fn from_rows<'py>(py: Python<'py>, rows: &Rows) -> PyResult<Bound<'py, PyAny>> {

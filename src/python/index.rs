@@ -160,14 +160,14 @@ impl PyIndex {
             queries.as_ref().map(Input::table).transpose()?,
             collected(radii.as_array().iter().copied())?,
         );
-        let found = run(py, n_jobs, progress.as_ref(), |job| {
+        let mut found = run(py, n_jobs, progress.as_ref(), |job| {
             Search::new(&self.0, queries.as_ref(), job)?.within(&radii)
         })?;
         let offsets = found.offsets()?;
         let total = offsets[offsets.len() - 1] as usize;
         let (mut distances, mut rows) = (output(py, total)?, output(py, total)?);
         let out = (distances.as_slice_mut()?, rows.as_slice_mut()?);
-        run(py, n_jobs, None, |job| found.write(out.0, out.1, job))?;
+        run(py, n_jobs, None, |job| found.write(&offsets, out.0, out.1, job))?;
         Ok((finished(distances), finished(rows), copied(py, offsets.len(), &offsets)?))
     }
 }

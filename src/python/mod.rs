@@ -6,11 +6,11 @@ mod index;
 
 use std::sync::OnceLock;
 
-use numpy::{PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use self::arrays::{Array, c_ordered, finished, output, same_shape};
+use self::arrays::{Array, c_ordered, finished, output, pieces, same_shape};
 use crate::{Error, Isa, Job, Lines};
 
 impl From<Error> for PyErr {
@@ -56,6 +56,12 @@ mod _core {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn read_the_environment(_module: &Bound<PyModule>) -> PyResult<()> {
+        crate::pool::environment_limit();
+        Ok(())
+    }
+
     #[pyfunction]
     #[pyo3(signature = (keys, k, *, rows=None, n_jobs=None))]
     fn smallest<'py>(
@@ -74,6 +80,15 @@ mod _core {
         let out = (keys.as_slice_mut()?, rows.as_slice_mut()?);
         run(py, n_jobs, None, |job| lines.smallest(k, out.0, out.1, job))?;
         Ok((finished(keys), finished(rows)))
+    }
+
+    #[pyfunction]
+    fn split<'py>(flat: Array<'py>, offsets: PyReadonlyArray1<i64>) -> PyResult<Array<'py>> {
+        let offsets = c_ordered(&offsets, "offsets")?;
+        match flat.extract::<PyReadonlyArray1<f64>>() {
+            Ok(distances) => pieces(&distances, offsets),
+            Err(_) => pieces::<i64>(&flat.extract()?, offsets),
+        }
     }
 
     #[pyfunction]

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._arrays import CORE_DTYPES, Array
 from .._base import Transformer, check_choice, check_count, sklearn_setting
+from .._core import split
 from .._progress import Progress, Report
 from ._fitting import NeighborsBase, check_jobs, check_k, check_radii, count_queries
 from ._model import Model
-from ._searchers import Neighbours, split
+from ._searchers import Neighbours
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,12 +56,6 @@ class Neighbours(NamedTuple):
         """For queries that are the training rows from ``first`` on, all but each one's own."""
         _, rows, offsets = self.flat()
         return self.where(rows != self.per_neighbour(np.arange(first, first + len(offsets) - 1)))
-
-
-def split(flat: Array, offsets: Array) -> Array:
-    """An object array with each query's part of a flat array."""
-    parts = [flat[start:stop] for start, stop in pairwise(offsets.tolist())]
-    return np.fromiter(parts, object, len(parts))
 
 
 def _joined(pieces: Iterable[Neighbours]) -> Neighbours:

@@ -22,7 +22,7 @@ from ._explanation import Explanation
 from ._fitting import NeighborsBase, check_jobs, check_k
 from ._model import Model
 from ._search import KSearch, RadiusSearch
-from ._searchers import PIECE_CELLS, Native, Neighbours, split
+from ._searchers import PIECE_CELLS, Native, Neighbours
 from ._targets import Targets, frame_index
 
 if TYPE_CHECKING:
@@ -140,7 +140,8 @@ class Predictor(NeighborsBase):
             weights = np.array(self.weights(found.distances.copy()), np.float64, order="C")
             wanted, got = found.distances.shape, weights.shape
         else:
-            parts = [np.ravel(part) for part in self.weights(split(distances.copy(), offsets))]
+            each = _core.split(distances.copy(), offsets)
+            parts = [np.ravel(part) for part in self.weights(each)]
             weights = np.concatenate([[], *parts]).astype(np.float64)
             wanted, got = tuple(np.diff(offsets).tolist()), tuple(map(len, parts))
         if got != wanted:
