@@ -164,6 +164,7 @@ def test_bad_input_leaves_a_sharded_model_usable():
     assert_identical(sharded.predict(QUERIES), local.predict(QUERIES))
 
 
+@pytest.mark.filterwarnings("ignore:Outlier label")
 @pytest.mark.parametrize(
     ("model", "y", "method"),
     [

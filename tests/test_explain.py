@@ -67,6 +67,7 @@ def test_several_outputs():
     ]
 
 
+@pytest.mark.filterwarnings("ignore:Outlier label")
 def test_printing_is_short_and_harmless():
     model = nearkin.RadiusNeighborsClassifier(9, outlier_label="none").fit(X, ["\x1b[2J"] * 80)
     text = str(model.explain(np.vstack([[99, 99], QUERIES])))

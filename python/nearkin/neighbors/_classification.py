@@ -201,15 +201,17 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
                 f"No neighbors found for query {listed(np.flatnonzero(outliers.any(axis=1)))} "
                 f"within radius {self.radius}. Use a larger radius, or set outlier_label."
             )
-        if kind == "label":
-            # An outlier's class number is -1, which picks the last label.
-            return targets.decode(counted, list(map(_with_label, targets.classes, labels)))
-        for at, shares in enumerate(by_output(targets, counted)):
-            if labels[at] not in targets.classes[at]:
+        pairs = list(zip(targets.classes, labels, strict=True))
+        for classes, label in pairs:
+            if label not in classes:  # scikit-learn's tests expect this of ``predict`` too.
                 warn(
-                    f"Outlier label {labels[at]} is not in training classes, so an outlier has "
+                    f"Outlier label {label} is not in training classes, so an outlier has "
                     "probability 0 of every class."
                 )
+        if kind == "label":
+            # An outlier's class number is -1, which picks the last label.
+            return targets.decode(counted, [_with_label(*pair) for pair in pairs])
+        for at, shares in enumerate(by_output(targets, counted)):
             shares[outliers[:, at]] = targets.classes[at] == labels[at]
         return present(targets, kind, counted)
 
