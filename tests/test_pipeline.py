@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, model_selection, pipeline
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
@@ -54,6 +55,11 @@ def test_it_has_only_the_methods_of_its_last_step():
     assert not any(hasattr(model, name) for name in ("predict_proba", "transform", "classes_"))
     assert base.is_regressor(model) and base.is_classifier(scaled_classifier())
     assert not hasattr(model[:1], "predict")
+
+
+def test_a_clusterer_does_not_pass_for_a_regressor():
+    model = make_pipeline(StandardScaler(), KMeans())
+    assert base.is_clusterer(model) and base.is_clusterer(nearkin.GridSearchCV(model, {}))
 
 
 def test_a_row_cannot_be_left_out_of_a_fitted_step():

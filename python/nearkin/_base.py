@@ -14,7 +14,8 @@ import reprlib
 import sys
 import threading
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -104,11 +105,40 @@ def clone(estimator: T) -> T:
     return fresh
 
 
-def is_classifier(estimator: Any) -> bool:
-    """Whether an estimator or pipeline, ours or scikit-learn's, predicts classes."""
+def estimator_type(estimator: Any) -> str | None:
+    """What an estimator or pipeline, ours or scikit-learn's, says it is, such as "regressor"."""
     if hasattr(estimator, "_estimator_type") or not hasattr(estimator, "__sklearn_tags__"):
-        return getattr(estimator, "_estimator_type", None) == "classifier"
-    return estimator.__sklearn_tags__().estimator_type == "classifier"
+        return getattr(estimator, "_estimator_type", None)
+    return estimator.__sklearn_tags__().estimator_type
+
+
+def is_classifier(estimator: Any) -> bool:
+    """Whether it predicts classes."""
+    return estimator_type(estimator) == "classifier"
+
+
+def method_if(check: Callable[[Any], object], name: str, function: Any) -> Any:
+    """A method that ``hasattr`` finds only if ``check(self)`` raises no AttributeError."""
+    function.__name__ = name  # Pickle and scikit-learn's scorers find a method by its name.
+
+    def bind(self: Any) -> Any:
+        check(self)
+        return MethodType(function, self)
+
+    return property(bind, doc=function.__doc__)
+
+
+class Bunch(dict[str, Any]):
+    """A dictionary whose keys are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"Nothing here is named {name!r}. The names are {listed(self)}.")
+        return self[name]
+
+
+def _is_learned(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
 
 
 @functools.cache
@@ -189,18 +219,17 @@ class Estimator:
     def _get_state(self) -> dict[str, Any]:
         """What was learned, as plain values and arrays."""
         self._check_fitted()
-        return {k: v for k, v in vars(self).items() if k[-1] == "_" and k[0] != "_"}
+        return {k: v for k, v in vars(self).items() if _is_learned(k)}
 
     def _set_state(self, state: dict[str, Any]) -> Self:
         """Become the fitted model that had this state and our parameters."""
-        learned = all(name[-1:] == "_" and name[0] != "_" for name in state)
-        require(learned, "The state", "made of fitted attributes", list(state))
+        require(all(map(_is_learned, state)), "The state", "made of fitted attributes", list(state))
         self.__dict__ = vars(self) | state
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
         state = vars(self)
-        return "n_features_in_" in state or any(k[-1] == "_" and k[0] != "_" for k in list(state))
+        return "n_features_in_" in state or any(map(_is_learned, list(state)))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags, TransformerTags

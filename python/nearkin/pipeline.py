@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._arrays import is_instance, listed
-from ._base import Estimator, is_classifier, require
+from ._base import Bunch, Estimator, estimator_type, method_if, require
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -29,17 +28,6 @@ def fit_transform(step: Any, X: Any, y: Any, **params: Any) -> Any:
     return step.fit(X, y, **params).transform(X)
 
 
-def offered(name: str, function: Any, check: Callable[[Any], object]) -> Any:
-    """A method that ``hasattr`` finds only if ``check(self)`` raises no AttributeError."""
-    function.__name__ = name  # Pickle and scikit-learn's scorers find a method by its name.
-
-    def bind(self: Any) -> Any:
-        check(self)
-        return MethodType(function, self)
-
-    return property(bind, doc=function.__doc__)
-
-
 def _passed_on(name: str, predicts: bool = True) -> Any:
     def call(self: Pipeline, X: Any = None, *args: Any, **options: Any) -> Any:
         """Transform X, and call the last step's method of this name."""
@@ -48,18 +36,11 @@ def _passed_on(name: str, predicts: bool = True) -> Any:
             return replace(result, query_index=np.array(X.index))  # Transformers drop the index.
         return result
 
-    return offered(name, call, lambda self: getattr(self[-1], name))
+    return method_if(lambda self: getattr(self[-1], name), name, call)
 
 
 def _if_all_transform(function: Any) -> Any:
-    return offered(function.__name__, function, lambda p: is_skipped(p[-1]) or p[-1].transform)
-
-
-class _NamedSteps(dict[str, Any]):
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"No step is named {name!r}. The steps are {listed(self)}.")
-        return self[name]
+    return method_if(lambda p: is_skipped(p[-1]) or p[-1].transform, function.__name__, function)
 
 
 class Pipeline(Estimator):
@@ -161,7 +142,7 @@ class Pipeline(Estimator):
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self[-1].score(self._prepared(X, predicts=True), y, **weighted)
 
-    score = offered("score", _score, lambda self: self[-1].score)
+    score = method_if(lambda self: self[-1].score, "score", _score)
 
     @_if_all_transform
     def transform(self, X: Any) -> Any:
@@ -219,7 +200,7 @@ class Pipeline(Estimator):
     @property
     def named_steps(self) -> dict[str, Any]:
         """The steps by name, as keys or attributes."""
-        return _NamedSteps(self.steps)
+        return Bunch(self.steps)
 
     @property
     def classes_(self) -> Any:
@@ -250,9 +231,7 @@ class Pipeline(Estimator):
 
     @property
     def _estimator_type(self) -> str | None:
-        if is_skipped(self[-1]) or not hasattr(self[-1], "predict"):
-            return None
-        return "classifier" if is_classifier(self[-1]) else "regressor"
+        return estimator_type(self[-1])
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(

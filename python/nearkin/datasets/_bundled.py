@@ -5,17 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Bunch
+
 _FOLDER = Path(__file__).parent / "data"
-
-
-class Bunch(dict[str, Any]):
-    """A dictionary whose keys are also attributes."""
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
 
 
 def load_wine(*, return_X_y: bool = False, as_frame: bool = False) -> Any:

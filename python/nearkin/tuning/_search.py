@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._arrays import Array, listed
-from .._base import Estimator, is_classifier, require
-from ..pipeline import offered
+from .._base import Estimator, estimator_type, method_if, require
 from ._cells import configured, expand
 from ._scoring import is_several, scorers
 from ._sheet import by_fold
@@ -30,7 +29,10 @@ def _method_of_best(name: str) -> Any:
         """Call the best model's method of this name."""
         return getattr(self._best(), name)(*args, **options)
 
-    return offered(name, call, lambda s: getattr(vars(s).get("best_estimator_", s.estimator), name))
+    def check(self: GridSearchCV) -> None:
+        getattr(vars(self).get("best_estimator_", self.estimator), name)
+
+    return method_if(check, name, call)
 
 
 class GridSearchCV(Estimator):
@@ -186,9 +188,7 @@ class GridSearchCV(Estimator):
 
     @property
     def _estimator_type(self) -> str | None:
-        if not hasattr(self.estimator, "predict"):
-            return None
-        return "classifier" if is_classifier(self.estimator) else "regressor"
+        return estimator_type(self.estimator)
 
     def _get_state(self) -> dict[str, Any]:
         state = super()._get_state() | {"results": self._results}
