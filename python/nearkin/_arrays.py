@@ -16,6 +16,7 @@ Array = NDArray[Any]
 
 CORE_DTYPES = frozenset(map(np.dtype, [np.float64, np.float32, np.int64, np.uint8]))
 MAX_SPARSE_FEATURES = 2**31 - 1  # The core numbers columns with 32 bits.
+_USE_ENCODER = "TableEncoder turns text and dates into numbers."
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -76,12 +77,11 @@ def as_numbers(X: Any, name: str = "X") -> Array:
         raise ValueError(_ragged(X, name) or str(error)) from None
     if array.dtype.kind in "fiub":
         return array
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} has type {array.dtype}.")
+    refuse_complex(array, name)
     if array.dtype.kind != "O":
         raise ValueError(
             f"{name} must hold numbers, got type {array.dtype}: {listed(array.flat[:3])}. "
-            "TableEncoder turns text and dates into numbers."
+            + _USE_ENCODER
         )
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array, a list or a data frame, got {type(X).__name__}.")
@@ -108,11 +108,17 @@ def _pandas_values(frame: Any, name: str) -> Any:
     return frame
 
 
+def refuse_complex(values: Any, name: str) -> None:
+    """Refuse complex numbers, in the words that scikit-learn's checks look for."""
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has type {values.dtype}.")
+
+
 def _refuse_dates(columns: list[Any], name: str) -> None:
     if columns:
         raise ValueError(
             f"{name} must hold numbers, but column {listed(columns)} holds dates or times. "
-            "TableEncoder turns text and dates into numbers."
+            + _USE_ENCODER
         )
 
 
@@ -136,7 +142,7 @@ def _cell_by_cell(cells: Array, name: str, names: list[str] | None) -> Array:
             column = f", column {names[at[1]] if names else at[1]!r}" if len(at) == 2 else ""
             raise type(error)(
                 f"{name} must hold numbers, got {cell!r} at row {at[0]}{column} ({error}). "
-                "TableEncoder turns text and dates into numbers."
+                + _USE_ENCODER
             ) from None
     return numbers
 
@@ -166,8 +172,7 @@ def as_table(X: Any, name: str = "X") -> Any:
         raise ValueError(f"{name} must be a table of numbers, got None.")
     table = X if is_sparse(X) else as_numbers(X, name)
     check_table_shape(table.shape, name)
-    if table.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} has type {table.dtype}.")
+    refuse_complex(table, name)
     return table
 
 

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, as_numbers, is_instance, is_missing, is_sparse, listed, refuse_cells
+from ._arrays import (
+    Array,
+    as_numbers,
+    is_instance,
+    is_missing,
+    is_sparse,
+    listed,
+    refuse_cells,
+    refuse_complex,
+)
 
 
 def as_values(y: Any, name: str = "y") -> Array:
@@ -34,14 +43,18 @@ def as_labels(y: Any, name: str = "y") -> Array:
         labels = labels.astype(object, copy=False)
         if _check_objects(labels, name) == {"numbers"}:
             labels = np.array(labels.tolist())
-    if labels.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} has type {labels.dtype}.")
+    refuse_complex(labels, name)
     if labels.dtype.kind in "fmM":
         refuse_cells(labels, ~np.isfinite(labels), f"{name} must have no missing or infinite label")
     if labels.dtype.kind == "f":
         rule = f"Unknown label type: continuous. Numeric class labels in {name} must be whole"
         refuse_cells(labels, labels != np.floor(labels), rule)
     return labels
+
+
+def as_columns(y: Array) -> Array:
+    """Targets as (rows, outputs)."""
+    return y[:, None] if y.ndim == 1 else y
 
 
 def _check_shape(y: Array, name: str) -> None:
@@ -63,7 +76,7 @@ def kind_of(label_type: type) -> str:
 def _check_objects(labels: Array, name: str) -> set[str]:
     """Refuse missing and mixed labels, and return the kinds found."""
     found: set[str] = set()
-    for column in (labels[:, None] if labels.ndim == 1 else labels).T.tolist():
+    for column in as_columns(labels).T.tolist():
         kinds = set(map(kind_of, set(map(type, column))))
         found |= kinds
         if kinds == {"text"}:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ._arrays import Array, as_sample_weight, listed, warn
 from ._base import check_choice, check_count, require
-from ._labels import as_labels, as_values, encode, kind_of
+from ._labels import as_columns, as_labels, as_values, encode, kind_of
 
 _AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
 _RATIOS = ("precision", "recall", "f1-score")
@@ -20,11 +20,6 @@ _RATIOS = ("precision", "recall", "f1-score")
 _BLOCK_CELLS = 1 << 15
 # More than the relative error of a mean of a billion numbers.
 _MEAN_ROUNDING = 1e-6
-
-
-def as_columns(y: Array) -> Array:
-    """Targets as (rows, outputs)."""
-    return y[:, None] if y.ndim == 1 else y
 
 
 def _read(y_true: Any, y_pred: Any, sample_weight: Any, reader: Any) -> tuple[Array, Array, Any]:

@@ -16,7 +16,7 @@ from . import metrics
 from ._arrays import Array, as_numbers, as_table, column_names, is_sparse, listed
 from ._base import check_count, is_classifier, require
 from ._labels import as_labels, as_values, encode
-from .splitting import count_rows
+from .splitting import count_rows, leaves_one_out
 
 try:
     from matplotlib.axes import Axes
@@ -139,7 +139,7 @@ def score_by_k(search: Any, *, score: str | None = None, ax: Axes | None = None)
     require(score in scores, "score", f"one of {listed(scores)}", score)
     mean, spread = results[f"mean_test_{score}"], results[f"std_test_{score}"]
     band = f"mean ± standard deviation of {search.n_splits_} folds"
-    if type(search.cv).__name__ == "LeaveOneOut":
+    if leaves_one_out(search.cv):
         # The spread of single rows' scores would fill the picture.
         spread, band = spread / math.sqrt(search.n_splits_), "leave-one-out mean ± standard error"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,6 +42,8 @@ def _refuse_extremes(extreme: Array) -> None:
 
 class _Scaler(Transformer):
     copy: bool
+    # The fitted attributes for a table, together with those ``known`` from earlier rows.
+    _statistics: Callable[..., dict[str, Any]]
 
     def _read(self, X: Any, columns: Columns | None = None) -> Any:
         table = as_table(X) if columns is None else columns.read(X, type(self).__name__)
@@ -53,14 +56,15 @@ class _Scaler(Transformer):
             return table.tocsr()
         return table
 
-    def _start(self, X: Any, append: bool) -> tuple[Any, Columns, dict[str, Any]]:
-        """The table to learn from, its columns, and what is known already."""
+    def _fit(self, X: Any, append: bool, **options: Any) -> Self:
         for name in vars(self).keys() & {"copy", "clip", "with_mean", "with_std"}:
             check_choice(name, getattr(self, name), (True, False))
-        if append and self.__sklearn_is_fitted__():
-            return self._read(X, self._columns()), self._columns(), vars(self)
-        table = self._read(X)
-        return table, Columns(table.shape[1], column_names(X)), {}
+        with exclusive(self):
+            known = vars(self) if append and self.__sklearn_is_fitted__() else {}
+            table = self._read(X, self._columns() if known else None)
+            columns = self._columns() if known else Columns(table.shape[1], column_names(X))
+            self._learn(columns, **self._statistics(table, known, **options))
+        return self
 
     def _read_output(self, X: Any) -> Any:
         """What ``transform`` returned, which need not carry the names that it was given."""
@@ -131,15 +135,13 @@ class StandardScaler(_Scaler):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each feature's mean and variance. ``y`` is there for pipelines, and unused."""
-        with exclusive(self):
-            return self._update(*self._start(X, append=False), sample_weight)
+        return self._fit(X, append=False, weight=sample_weight)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Update the means and variances with more rows."""
-        with exclusive(self):
-            return self._update(*self._start(X, append=True), sample_weight)
+        return self._fit(X, append=True, weight=sample_weight)
 
-    def _update(self, table: Any, columns: Columns, known: dict[str, Any], weight: Any) -> Self:
+    def _statistics(self, table: Any, known: dict[str, Any], weight: Any) -> dict[str, Any]:
         weights = None if weight is None else as_sample_weight(weight, table.shape[0])
         if weights is not None and not weights.all():
             _refuse_infinity(table)
@@ -163,14 +165,12 @@ class StandardScaler(_Scaler):
         scale[scale <= _ROUNDING * abs(mean)] = 1
         if weights is None and (count == count.round()).all():
             count = count.astype(np.int64)
-        self._learn(
-            columns,
+        return dict(
             mean_=mean if self.with_mean or self.with_std else None,
             var_=variance if self.with_std else None,
             scale_=scale if self.with_std else None,
             n_samples_seen_=count[0] if (count == count[0]).all() else count,
         )
-        return self
 
     def transform(self, X: Any, copy: bool | None = None) -> Any:
         """Standardise X. ``copy`` overrides the parameter of that name."""
@@ -250,15 +250,13 @@ class MinMaxScaler(_Scaler):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each feature's range. ``y`` is there for pipelines, and unused."""
-        with exclusive(self):
-            return self._update(*self._start(X, append=False))
+        return self._fit(X, append=False)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Widen the ranges to cover more rows."""
-        with exclusive(self):
-            return self._update(*self._start(X, append=True))
+        return self._fit(X, append=True)
 
-    def _update(self, table: Array, columns: Columns, known: dict[str, Any]) -> Self:
+    def _statistics(self, table: Array, known: dict[str, Any]) -> dict[str, Any]:
         ends: Any = self.feature_range
         pair = isinstance(ends, tuple | list) and len(ends) == 2
         valid = pair and all(isinstance(end, numbers.Real) for end in ends)
@@ -272,8 +270,7 @@ class MinMaxScaler(_Scaler):
             if (extreme := np.isinf(high - low) | np.isinf(low) | np.isinf(scale)).any():
                 _refuse_infinity(table)
                 _refuse_extremes(extreme)
-        self._learn(
-            columns,
+        return dict(
             data_min_=low,
             data_max_=high,
             data_range_=high - low,
@@ -282,7 +279,6 @@ class MinMaxScaler(_Scaler):
             n_samples_seen_=known.get("n_samples_seen_", 0) + len(table),
             feature_range_=np.array(ends, np.float64),
         )
-        return self
 
     def transform(self, X: Any) -> Any:
         """Scale X."""

@@ -273,3 +273,8 @@ class LeaveOneOut:
 
     def __repr__(self) -> str:
         return "LeaveOneOut()"
+
+
+def leaves_one_out(cv: Any) -> bool:
+    """Whether this is our `LeaveOneOut` or scikit-learn's."""
+    return isinstance(cv, LeaveOneOut) or is_instance(cv, "sklearn.model_selection", "LeaveOneOut")

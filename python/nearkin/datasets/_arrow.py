@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
+from ..encoding.table import as_cells
 from ._options import optional
 
 
@@ -24,9 +25,7 @@ def arrow_cells(column: Any, verbatim: bool = False) -> Array:
         stamps = column.cast(arrow.timestamp("us", getattr(kind, "tz", None)), safe=False)
         return _fixed_width(stamps, "datetime64[us]", np.datetime64("NaT"))
     if types.is_duration(kind):
-        return _fixed_width(column, f"m8[{kind.unit}]", np.timedelta64("NaT")) / np.timedelta64(
-            1, "D"
-        )
+        return as_cells(_fixed_width(column, f"m8[{kind.unit}]", np.timedelta64("NaT")))
     if types.is_integer(kind) or types.is_floating(kind):
         letter = "f" if types.is_floating(kind) else str(kind)[0]
         return _fixed_width(column, f"{letter}{kind.bit_width // 8}", np.nan)

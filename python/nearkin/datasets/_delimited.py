@@ -194,10 +194,8 @@ def _begin(
     above = head[: layout.title_rows + layout.named]
     start = above[-1][1] if above else 1
     rest = text.split("\n", start - 1)
-    return _Splitter(template, sep, numeric, trailing), (
-        start,
-        rest[-1] if len(rest) == start else "",
-    )
+    below = rest[-1] if len(rest) == start else ""
+    return _Splitter(template, sep, numeric, trailing), (start, below)
 
 
 def _is_plain(column: list[str], decimal: str | None) -> bool:

@@ -163,14 +163,8 @@ def read_images(path: Path, options: Options) -> Iterator[Table]:
         found = sorted(name for name in found if not hidden.search(name))
         names = [name for name in found if _is_picture(name, opener)]
         if not names:
-            raise ValueError(
-                f"{path} holds no images and no text bitmaps"
-                + (
-                    f", only {listed(found, 4)}. Give a table as a file of its own."
-                    if found
-                    else "."
-                )
-            )
+            only = f", only {listed(found, 4)}. Give a table as a file of its own" if found else ""
+            raise ValueError(f"{path} holds no images and no text bitmaps{only}.")
         labels, tests, how = _arrange(names)
 
         def read(name: str) -> tuple[str, Array]:
@@ -225,11 +219,9 @@ def _in_colour(pixels: Array) -> Array:
 
 
 def _in_grey(pixels: Array) -> Array:
-    return (
-        pixels
-        if pixels.ndim == 2
-        else np.asarray(optional("PIL.Image").fromarray(pixels).convert("L"))
-    )
+    if pixels.ndim == 2:
+        return pixels
+    return np.asarray(optional("PIL.Image").fromarray(pixels).convert("L"))
 
 
 def _pixel_names(shape: tuple[int, ...], form: str) -> list[str]:

@@ -125,9 +125,8 @@ class _Profile:
             return True
         # Columns may be named by numbers, such as years or pandas' 0, 1, 2.
         for name, column in zip(row, self.columns, strict=False):
-            if (cells.is_id(name) or cells.fold(name) in _LABEL_NAMES) and _stands_out(
-                name, column
-            ):
+            usual_heading = cells.is_id(name) or cells.fold(name) in _LABEL_NAMES
+            if usual_heading and _stands_out(name, column):
                 return True
         return self._counts_up(row)
 

@@ -41,9 +41,8 @@ def guess_kind(values: list[Any]) -> tuple[str, str]:
         unit = ""
     if mostly([value for value, read in numbers.items() if read.unit in ("", unit)]):
         return "number", unit
-    return "date" if mostly(
-        [value for value in filled if cells.as_date(value).valid]
-    ) else "text", ""
+    dates = [value for value in filled if cells.as_date(value).valid]
+    return "date" if mostly(dates) else "text", ""
 
 
 class Column:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import Array, is_instance, listed, warn
 from .._base import require
-from .._labels import as_labels, as_values, encode, kind_of
+from .._labels import as_columns, as_labels, as_values, encode, kind_of
 
 
 class Growing:
@@ -96,8 +96,7 @@ class Targets:
         """Check and copy what the user passed as ``y``."""
         if not classify:
             values = as_values(y)
-            table = values if values.ndim == 2 else values[:, None]
-            return cls(np.array(table, order="C"), None, values.ndim == 2)
+            return cls(np.array(as_columns(values), order="C"), None, values.ndim == 2)
         labels = as_labels(y)
         if labels.shape[1:] == (1,):
             exceptions = sys.modules.get("sklearn.exceptions")
@@ -105,8 +104,7 @@ class Targets:
                 "A column-vector y was passed when a 1d array was expected, so it was flattened.",
                 getattr(exceptions, "DataConversionWarning", UserWarning),
             )
-        columns = list(labels.T) if labels.ndim == 2 else [labels]
-        classes, codes = zip(*map(encode, columns), strict=True)
+        classes, codes = zip(*map(encode, as_columns(labels).T), strict=True)
         values = np.stack(codes, axis=1) if len(codes) > 1 else codes[0].reshape(-1, 1)
         return cls(values, list(classes), len(codes) > 1)
 

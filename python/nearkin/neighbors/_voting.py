@@ -2,6 +2,8 @@
 
 A prediction is ``_finish(_count(neighbours))``. Those steps take the targets as an argument and
 read only the voting parameters, so they also serve for neighbours that were found elsewhere.
+Their ``kind`` is what is asked for: "label", "proba", "mean", or "spread" for a mean with its
+standard deviation.
 """
 
 from __future__ import annotations
@@ -248,8 +250,7 @@ _NO_SHORTCUT = (None,) * 6
 class KPredictor(KSearch, Predictor):
     """A fixed number of neighbours vote."""
 
-    def _search(self, model: Model, queries: Any, report: Report) -> Neighbours:
-        return self._nearest(model, queries, report)
+    _search = KSearch._nearest
 
     def _vote(self, X: Any, kind: str, progress: Progress) -> Any:
         # A server asks for one row at a time, and the checks cost more than that search. So their
@@ -286,8 +287,7 @@ class KPredictor(KSearch, Predictor):
 class RadiusPredictor(RadiusSearch, Predictor):
     """All neighbours within a radius vote."""
 
-    def _search(self, model: Model, queries: Any, report: Report) -> Neighbours:
-        return self._within(model, queries, report)
+    _search = RadiusSearch._within
 
     def _searches(self, model: Model, queries: Any, report: Report) -> Iterator[Neighbours]:
         if queries is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from .. import metrics
 from .._arrays import Array, listed
 from .._base import is_classifier, require
-from .._labels import as_labels, as_values
+from .._labels import as_columns, as_labels, as_values
 
 
 def _one_by_one(function: Callable[[Array, Array], float], true: Array, pred: Array) -> Array:
@@ -97,12 +97,12 @@ class Scorer:
         if self.name is None:
             return model.score(X, y)
         predicted = np.asarray(model.predict_proba(X) if self.needs_proba else model.predict(X))
-        true, stack = self.read(y), metrics.as_columns(predicted)
+        true, stack = self.read(y), as_columns(predicted)
         return float(self.stacked(true, stack, getattr(model, "classes_", None)))
 
     def read(self, y: Any) -> Array:
         """Checked targets, as (rows, outputs)."""
-        return metrics.as_columns(as_values(y) if self.name in _ON_VALUES else as_labels(y))
+        return as_columns(as_values(y) if self.name in _ON_VALUES else as_labels(y))
 
     def stacked(self, true: Array, pred: Array, classes: Any) -> Array:
         """The scores of predictions shaped (..., rows, outputs) or (..., rows, classes)."""

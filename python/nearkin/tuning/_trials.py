@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, as_table, is_instance, is_sparse, warn
+from .._arrays import Array, as_table, is_sparse, warn
 from .._base import check_choice, clone, is_classifier, require
 from ..neighbors._fitting import NeighborsBase, check_jobs
 from ..pipeline import Pipeline, fit_transform
-from ..splitting import KFold, LeaveOneOut, Split, StratifiedKFold, count_rows, take
+from ..splitting import KFold, LeaveOneOut, Split, StratifiedKFold, count_rows, leaves_one_out, take
 from ._cells import PLAIN_VOTE, Cell, configured, grouped, steps_of, with_steps
 from ._scoring import Scorer, scorers
 from ._sheet import FIT, SCORE, Sheet
@@ -42,11 +42,6 @@ class _Fold(NamedTuple):
     parts: dict[str, tuple[Any, Any]]
     rows: dict[str, Array]
     fitted: tuple[Any, ...] = ()
-
-
-def leaves_one_out(cv: Any) -> bool:
-    """Whether this is our `LeaveOneOut` or scikit-learn's."""
-    return isinstance(cv, LeaveOneOut) or is_instance(cv, "sklearn.model_selection", "LeaveOneOut")
 
 
 def _splits(cv: Any, estimator: Any, X: Any, y: Any, groups: Any) -> tuple[Iterable[Split], int]:

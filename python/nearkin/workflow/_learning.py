@@ -13,6 +13,7 @@ from .._base import check_count, require
 from ..encoding import Labels
 from ..pipeline import Pipeline
 from ..splitting import KFold, StratifiedKFold
+from ..tuning import GridSearchCV
 from ._examples import Examples, gap_notes, matching_note, read_examples, split
 from ._settings import SCALERS, Settings, settings_of, spelled
 
@@ -32,7 +33,7 @@ class Tuning(NamedTuple):
     """The winner fitted on all training rows, the grid search, and a plain ``summary``."""
 
     model: Pipeline
-    search: Any
+    search: GridSearchCV
     summary: dict[str, Any]
 
 
@@ -140,8 +141,6 @@ def tune(data: Any, test: Any = None, *, folds: int = 5, seed: int = 0, **option
     ``summary["candidates"]`` lists every setting, the best first. The winner is also scored on
     ``test``, or on the source's own test part, which take no part in the search.
     """
-    from ..tuning import GridSearchCV
-
     settings = Settings(**options)
     labels, train, held_out = read_examples(data, test, settings)
     pipeline = settings.pipeline(labels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import os
 import warnings
@@ -107,9 +108,8 @@ class _Predictor:
             raise ValueError("--proba needs classes, but this model is a regression.")
         if explain and not hasattr(knn, "kneighbors"):
             raise ValueError(f"--explain needs a fixed number of neighbours, got a {name}.")
-        # Not copy.copy, which would build the index again.
-        self.knn: Any = object.__new__(type(knn))
-        self.knn.__dict__ = vars(knn) | {"n_jobs": n_jobs}
+        self.knn: Any = copy.copy(knn)  # The caller's model keeps its own n_jobs.
+        self.knn.n_jobs = n_jobs
         self.proba, self.explain = proba, explain
         self.entry = (self.steps or [knn])[0]
         self.encoder = self.steps.pop(0) if isinstance(self.entry, TableEncoder) else None
