@@ -79,7 +79,7 @@ def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
         blank = no_neighbours(check_k(last.n_neighbors, last._fitted().searcher.n_rows))
     else:
         kind = last._kind if method == "predict" else "proba"
-        blank = last._blank(last._fitted_targets()[1], kind)
+        blank = last._empty_answer(last._fitted_targets()[1], kind)
     pickled = cloudpickle.dumps(model)
     digest = hashlib.sha256(pickled).hexdigest()
     parcel = dask.delayed(_Parcel(pickled, digest), pure=False, traverse=False)

@@ -217,7 +217,7 @@ class _Predictor(Sharded):
             _shards.vote, recipe=model.recipe, local=local, header=header, kind=kind
         )
         votes = each_block(vote, self._candidates(model, X, k, header))
-        return as_arrays(votes, local._blank(header, kind))
+        return as_arrays(votes, local._empty_answer(header, kind))
 
 
 class KNeighborsClassifier(_Predictor):

@@ -63,7 +63,7 @@ def build(block: Any, y: Any, local: Any, recipe: Recipe) -> Shard | None:
     if not block.shape[0] and (y is None or not len(y)):
         return None
     targets = local._read_targets(y, block.shape[0])
-    shard = Shard(local._admit(as_table(block)), targets, recipe)
+    shard = Shard(local._searchable(as_table(block)), targets, recipe)
     shard.searcher.plan(recipe.n_jobs)  # Built now, so that Dask learns its true size.
     return shard
 
@@ -82,7 +82,7 @@ def rows_of(shard: Shard | None) -> Any:
 
 def read(block: Any, local: Any, columns: Columns) -> Any:
     """The block as queries, or None if it is empty."""
-    return local._admit(columns.read(block, type(local).__name__)) if block.shape[0] else None
+    return local._searchable(columns.read(block, type(local).__name__)) if block.shape[0] else None
 
 
 def candidate_type(header: Targets | None) -> np.dtype[Any]:
@@ -150,7 +150,7 @@ def neighbours(candidates: Array, recipe: Recipe, blank: Any) -> Any:
 def vote(candidates: Array, recipe: Recipe, local: Any, header: Targets, kind: str) -> Any:
     """What the ``local`` estimator predicts, as though the candidates were its training rows."""
     if not len(candidates):
-        return local._blank(header, kind)
+        return local._empty_answer(header, kind)
     targets = header.holding(candidates["target"].reshape(candidates.size, -1).copy())
     places = np.arange(candidates.size, dtype=np.int64).reshape(candidates.shape)
     found = Neighbours(_distances(candidates, recipe), places)

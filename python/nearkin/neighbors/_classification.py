@@ -185,10 +185,10 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
             require(valid, "outlier_label", f"a label of the type of {listed(classes)}", label)
         return labels
 
-    def _blank(self, targets: Targets, kind: str) -> Any:
+    def _empty_answer(self, targets: Targets, kind: str) -> Any:
         labels = self._outlier_labels(targets)
         if labels is None or kind != "label":
-            return super()._blank(targets, kind)
+            return super()._empty_answer(targets, kind)
         return targets.decode(targets.values[:0], list(map(_with_label, targets.classes, labels)))
 
     def _finish(self, targets: Targets, kind: str, counted: Array) -> Any:

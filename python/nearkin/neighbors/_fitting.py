@@ -99,7 +99,7 @@ class NeighborsBase(Estimator):
             X = _rows_inside(X, metric, layout)
         with exclusive(self):
             old = self._model if append else None
-            table = self._queries(old, X) if old else self._admit(as_table(X))
+            table = self._queries(old, X) if old else self._searchable(as_table(X))
             targets = self._read_targets(y, table.shape[0])
             row_index = frame_index(X, y if targets else None)
             if targets and append:
@@ -137,7 +137,7 @@ class NeighborsBase(Estimator):
         self._adopt(restore(state, check_jobs(self.n_jobs)))
         return self
 
-    def _admit(self, table: Any) -> Any:
+    def _searchable(self, table: Any) -> Any:
         """A table within the limits, and as CSR if it is sparse."""
         if table.shape[0] > _MAX_ROWS:
             raise ValueError(
@@ -155,7 +155,7 @@ class NeighborsBase(Estimator):
 
     def _queries(self, model: Model, X: Any) -> Any:
         """X as a checked table with the model's columns."""
-        return self._admit(model.columns.read(X, type(self).__name__))
+        return self._searchable(model.columns.read(X, type(self).__name__))
 
     def _answer(
         self, model: Model, X: Any, progress: Progress, work: Callable[[Any, Report], T]

@@ -180,7 +180,7 @@ class Predictor(NeighborsBase):
             )
         return present(targets, kind, counted)
 
-    def _blank(self, targets: Targets, kind: str) -> Any:
+    def _empty_answer(self, targets: Targets, kind: str) -> Any:
         """The answer to no queries, in a type that holds every answer."""
         outputs: int = targets.values.shape[1]
         widths = {"proba": sum(map(len, targets.classes)), "spread": 2 * outputs}
