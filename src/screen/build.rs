@@ -1,11 +1,12 @@
 //! Sorting rows into cells, and coding them into tiles.
 
-use ndarray::ArrayViewMut2;
+use ndarray::Array2;
 
 use super::codes::{Coded, Coder, Frame};
 use super::design::Design;
 use super::kernel::Band;
 use super::lanes::apart;
+use super::projection::zeros;
 use super::view::View;
 use super::{Cell, Screen};
 use crate::buffer::{Buffer, collected, filled};
@@ -25,8 +26,8 @@ const MOST_BAND_TILES: usize = 32;
 struct Views<'a> {
     problem: &'a Problem<'a>,
     view: &'a View,
-    /// Projected views are made once and kept while the screen is built.
-    projected: Option<Buffer<f32>>,
+    /// Projected views are made once, and kept as `apply_packed` gives them during the build.
+    projected: Option<(Buffer<i16>, Buffer<f32>)>,
 }
 
 impl<'a> Views<'a> {
@@ -35,36 +36,37 @@ impl<'a> Views<'a> {
         let Some(projection) = &view.projection else { return Ok(views) };
         let (features, width) = (problem.points.width(), view.width());
         let step = task_rows(features).max(256);
-        let mut projected = Buffer::zeroed(problem.rows.len() * width)?;
-        let tasks = projected.chunks_mut(step * width).enumerate();
+        let mut shorts = Buffer::zeroed(problem.rows.len() * width)?;
+        let mut steps = Buffer::zeroed(problem.rows.len())?;
+        let tasks = shorts.chunks_mut(step * width).zip(steps.chunks_mut(step)).enumerate();
         job.each_with(
             problem.rows.len() * features * width / 12,
             tasks,
-            |(point, placed): &mut (Vec<f64>, Vec<f32>), (task, out)| {
-                let count = out.len() / width;
-                if placed.len() != count * features {
-                    (*point, *placed) = (filled(features, 0.0)?, filled(count * features, 0.0)?);
+            |(point, placed): &mut (Vec<f64>, Array2<f32>), (task, (shorts, steps))| {
+                if placed.nrows() != steps.len() {
+                    (*point, *placed) = (filled(features, 0.0)?, zeros(steps.len(), features)?);
                 }
                 dispatch!(problem.isa, _ => {
-                    for (i, placed) in placed.chunks_exact_mut(features).enumerate() {
+                    let lines = placed.as_slice_mut().unwrap_or_default().chunks_exact_mut(features);
+                    for (i, placed) in lines.enumerate() {
                         views.read(task * step + i, point);
                         convert(point, placed);
                     }
                 });
-                let placed =
-                    ndarray::ArrayView2::from_shape((count, features), placed).expect("whole rows");
-                let out = ArrayViewMut2::from_shape((count, width), out).expect("whole rows");
-                Ok(projection.apply_narrow(problem.isa, placed, out))
+                projection.apply_packed(problem.isa, placed.view(), shorts, steps)
             },
         )?;
-        views.projected = Some(projected);
+        views.projected = Some((shorts, steps));
         Ok(views)
     }
 
     #[inline(always)]
     fn read(&self, place: usize, out: &mut [f64]) {
         match &self.projected {
-            Some(projected) => convert(&projected[place * out.len()..], out),
+            Some((shorts, steps)) => {
+                let (shorts, step) = (&shorts[place * out.len()..], f64::from(steps[place]));
+                out.iter_mut().zip(shorts).for_each(|(out, &short)| *out = f64::from(short) * step);
+            }
             None => {
                 self.problem.points.read(self.problem.rows[place], out);
                 self.view.place(out);

@@ -30,7 +30,7 @@ const LEAST_STEP: f32 = 1e-15;
 /// More than all that underflow can take from a bound.
 const UNDERFLOW: f64 = 1e-27;
 /// Adding this leaves the nearest whole number in a float32's low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub const ROUNDER: f32 = 12_582_912.0;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Code {

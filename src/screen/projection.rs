@@ -3,7 +3,8 @@
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::lanes::{dot, norm};
+use super::codes::ROUNDER;
+use super::lanes::{dot, larger, norm, reduce};
 use crate::buffer::filled;
 use crate::error::Result;
 use crate::matrix::convert;
@@ -14,6 +15,8 @@ use crate::simd::{Isa, dispatch};
 const ROUNDS: usize = 2;
 /// Up to this many points, packing the directions for a matrix product costs more than it saves.
 const FEW_POINTS: usize = 4;
+/// The steps in the largest coordinate of a packed view.
+const PACKED_STEPS: f32 = 32_000.0;
 
 #[derive(Clone)]
 pub struct Projection {
@@ -21,7 +24,7 @@ pub struct Projection {
     directions: Array2<f32>,
     /// No vector is lengthened by more than this factor.
     pub stretch: f64,
-    /// `apply` errs by no more than this times a point's length.
+    /// A view, packed or not, errs by no more than this times its point's length.
     pub error: f64,
 }
 
@@ -116,7 +119,10 @@ impl Projection {
         let stretch = f64::sqrt(largest + 1e-6);
         // Each coordinate is a float32 dot product, in some order, of a rounded point and a direction.
         let rounding = 1.01 * (directions.ncols() + 2) as f64 * f64::from(f32::EPSILON) / 2.0;
-        Self { directions, stretch, error: rounding * stretch * (components as f64).sqrt() }
+        // Packing moves it by half a step, and by the float32 error of counting the steps.
+        let packing = 0.52 / f64::from(PACKED_STEPS);
+        let error = (rounding + packing) * stretch * (components as f64).sqrt();
+        Self { directions, stretch, error }
     }
 
     pub fn components(&self) -> usize {
@@ -133,7 +139,31 @@ impl Projection {
         Ok(wide)
     }
 
-    pub fn apply_narrow(&self, isa: Isa, points: ArrayView2<f32>, mut out: ArrayViewMut2<f32>) {
+    /// Projects each point to 16-bit multiples of a step of its own, for half the memory.
+    pub fn apply_packed(
+        &self,
+        isa: Isa,
+        points: ArrayView2<f32>,
+        shorts: &mut [i16],
+        steps: &mut [f32],
+    ) -> Result<()> {
+        let (mut views, width) = (zeros(points.nrows(), self.components())?, self.components());
+        self.apply_narrow(isa, points, views.view_mut());
+        let views = views.as_slice().unwrap_or_default().chunks_exact(width);
+        dispatch!(isa, _ => {
+            for ((view, shorts), step) in views.zip(shorts.chunks_exact_mut(width)).zip(steps) {
+                let peak = reduce::<_, 16>(view, view, |value, _| value.abs(), larger);
+                *step = larger(peak / PACKED_STEPS, 1e-35);
+                let inverse = step.recip();
+                for (short, value) in shorts.iter_mut().zip(view) {
+                    *short = (value * inverse + ROUNDER).to_bits() as i16;
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn apply_narrow(&self, isa: Isa, points: ArrayView2<f32>, mut out: ArrayViewMut2<f32>) {
         let (Some(flat), Some(directions), ..=FEW_POINTS) =
             (points.as_slice(), self.directions.as_slice(), points.nrows())
         else {
