@@ -27,6 +27,8 @@ const SHORTS_LENGTH: f32 = 46_000.0;
 /// More than all float32 rounding in a code's lengths and in a score, relative to the squares.
 const SLACK: f64 = 8e-6;
 const LEAST_STEP: f32 = 1e-15;
+/// Over `LEAST_STEP` this still fits float32. A score that overflowed would be no lower bound.
+const MOST_BIAS: f64 = 1e23;
 /// More than all that underflow can take from a bound.
 const UNDERFLOW: f64 = 1e-27;
 /// Adding this leaves the nearest whole number in a float32's low bits.
@@ -186,7 +188,7 @@ impl Coder {
         coded.step = larger(coded.step, least_step);
         self.round(self.shape.row_offset, coded);
         if self.code.is_dot() {
-            (coded.step, self.floor(coded) as f32)
+            (coded.step, self.floor(coded).min(MOST_BIAS) as f32)
         } else {
             (1.0, -coded.error as f32)
         }
