@@ -56,8 +56,8 @@ impl Kit {
 #[derive(Default)]
 pub struct Waiting {
     /// The float32 bits of a lower bound on the key of each row's view.
-    bounds: Vec<i32>,
-    rows: Vec<u32>,
+    pub(super) bounds: Vec<i32>,
+    pub(super) rows: Vec<u32>,
     /// The length at which to settle.
     full: usize,
 }
