@@ -268,6 +268,18 @@ fn bounds_hold_where_rounding_errors_add_up() {
     }
 }
 
+/// One feature is coded exactly, so with next to no λ only the allowance for float32 is left.
+#[test]
+fn bounds_allow_for_their_own_rounding() {
+    for (code, seed) in CODES.into_iter().flat_map(|code| (0..40).map(move |seed| (code, seed))) {
+        check_pairs(Case {
+            coarseness: 1e-10,
+            seed,
+            ..Case::plain(Data::Uniform, code, (5, 2, 1))
+        });
+    }
+}
+
 #[test]
 fn bounds_hold_for_a_query_at_the_centre_and_rows_far_off() {
     for code in CODES {
