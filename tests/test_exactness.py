@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 import pytest
+
 import reference
 from hard_data import KINDS, low_rank, normal, rows_and_queries, tight_clusters
-
 from nearkin import NearestNeighbors, _core
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine"]

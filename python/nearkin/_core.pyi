@@ -71,7 +71,7 @@ class Index:
     @property
     def nbytes(self) -> int: ...
     def plan(self, *, n_jobs: int | None = None) -> str:
-        """Build the way of searching and name it: "kd_tree", "scan", "screen (8 bits)" and so on."""
+        """Build the way of searching and name it, such as "kd_tree" or "screen (8 bits)"."""
 
     def rows(self) -> _Rows:
         """The training rows in their order, as uint8, float32 or float64: the narrowest exact."""
