@@ -292,7 +292,8 @@ impl Screen {
             return Ok(None);
         }
         let (all, line) = (self.tiles(), self.line());
-        let rows = seed_rows(k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k);
+        // At least a tile, so that the stride cannot step over the whole range.
+        let rows = seed_rows(k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k).max(line);
         let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
         let first = tiles.start.next_multiple_of(stride);
         let count = (tiles.end - first).div_ceil(stride);

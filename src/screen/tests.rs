@@ -340,3 +340,8 @@ fn the_float32_range_holds_the_reference_key() {
         }
     }
 }
+
+#[test]
+fn a_share_of_very_wide_rows_has_a_tile_to_sample() {
+    check_searches(Case::plain(Data::Uniform, CODES[1], (128, 2, 40_000)), &[1]);
+}
