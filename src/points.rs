@@ -187,15 +187,15 @@ fn columns<S: Simd, T: Element>(
         *line = &values[row as usize * width..][..width];
     }
     for four in 0..width / 4 {
-        let mut block = [[[0.0; 4]; 4]; 2];
-        for (out, line) in block.as_flattened_mut().iter_mut().zip(lines) {
+        let mut block = [[0.0; 4]; 8];
+        for (out, line) in block.iter_mut().zip(lines) {
             *out = s.widen(line.as_chunks::<4>().0[four]);
         }
-        let (low, high) = (s.transpose(block[0]), s.transpose(block[1]));
-        visit(4 * four, zerocopy::transmute!([low[0], high[0]]));
-        visit(4 * four + 1, zerocopy::transmute!([low[1], high[1]]));
-        visit(4 * four + 2, zerocopy::transmute!([low[2], high[2]]));
-        visit(4 * four + 3, zerocopy::transmute!([low[3], high[3]]));
+        let [a, b, c, d] = s.transpose(block);
+        visit(4 * four, a);
+        visit(4 * four + 1, b);
+        visit(4 * four + 2, c);
+        visit(4 * four + 3, d);
     }
     for feature in width / 4 * 4..width {
         visit(

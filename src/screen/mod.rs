@@ -41,12 +41,14 @@ use crate::error::Result;
 use crate::points::{Points, Query};
 use crate::pool::Job;
 use crate::scan::{row_cycles, scan};
-use crate::simd::{Isa, dispatch};
+use crate::simd::{Isa, dispatch, prefetch};
 
 /// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The most bytes of rows that are scored in full, since each group reads them all.
 const SEED_BYTES: usize = 512 << 10;
+/// This many queries leave a survivor in most tiles, so all that it reads is fetched beforehand.
+const CROWD: usize = 60;
 /// The share of a scan's cost that a query may waste before it gives up.
 const PATIENCE: f64 = 0.1;
 
@@ -187,7 +189,7 @@ impl Screen {
             self.view.distances(isa, view.0, &self.centres.views, gaps);
             probes.push(Probe::new(query, view, p, kit)?);
         }
-        let mut recheck = Recheck { isa, points, distance, scratch };
+        let mut recheck = Recheck { isa, points, distance, expects_winners: false, scratch };
 
         // Home cells come first, so that every limit is tight before the other cells are judged.
         homes.clear();
@@ -302,6 +304,7 @@ impl Screen {
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
         }
+        recheck.expects_winners = stride == 1 && self.view.projection.is_none();
         for group in groups(probes) {
             let scores = &mut scores[..each * group.len()];
             sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group);
@@ -315,7 +318,7 @@ impl Screen {
                 probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, recheck)?;
             }
         }
-        recheck.scratch.scores = scores;
+        (recheck.scratch.scores, recheck.expects_winners) = (scores, false);
         Ok(Some(stride))
     }
 
@@ -331,8 +334,18 @@ impl Screen {
         let (all, rings) = (self.tiles(), &self.rings[..]);
         let block = BLOCK_BYTES.div_ceil(4 * all.codes.len() / rings.len());
         for start in tiles.clone().step_by(block).filter(|_| stride != Some(1)) {
+            let end = tiles.end.min(start + block);
+            if probes.len() >= CROWD {
+                let places = start * self.line()..end * self.line();
+                let terms = &all.terms[2 * places.start..2 * places.end];
+                terms
+                    .iter()
+                    .step_by(16)
+                    .chain(all.rows[places].iter().step_by(16))
+                    .for_each(prefetch);
+            }
             for group in groups(probes) {
-                let mut left = start..tiles.end.min(start + block);
+                let mut left = start..end;
                 loop {
                     let wanted =
                         group.iter().filter(|probe| !probe.gave_up).map(|probe| ring(probe));
@@ -357,7 +370,7 @@ impl Screen {
                     left.start = next;
                 }
             }
-            if probes.len() * (tiles.end - start).min(block) > block {
+            if probes.len() * (end - start) > block {
                 job.check()?;
             }
         }

@@ -4,6 +4,8 @@
 //! Survivors wait with their lower bounds. Now and then the most promising are re-checked, which
 //! tightens the limit and lets most of the others be dropped unread.
 
+use std::array::from_fn;
+
 use super::codes::{Coded, Terms};
 use super::kernel::marks;
 use super::recheck::{Finalists, Recheck};
@@ -203,17 +205,21 @@ impl<'a, 'q> Probe<'a, 'q> {
             for (number, least) in least.iter_mut().enumerate() {
                 bucket_minima(s, &scores[number..], blocks, least);
             }
-            f32::from_bits(ordered(threshold(least.as_flattened(), wanted)) as u32).min(self.cut())
+            // For a few, 16 buckets do as well, and are quicker to choose among.
+            let few: [i32; 16] = from_fn(|i| least[0].as_chunks::<16>().0.iter().fold(i32::MAX, |least, part| least.min(part[i])));
+            let high = if wanted * lanes <= 6 { threshold(&few, wanted) } else { threshold(least.as_flattened(), wanted) };
+            f32::from_bits(ordered(high) as u32).min(self.cut())
         });
         let mut low = None;
         while low.is_none_or(|low| low < high) {
-            let (hits, mut count) = (&mut recheck.scratch.hits, 0);
-            resize(hits, scores.len(), (0, 0))?;
+            resize(&mut recheck.scratch.hits, scores.len(), (0, 0))?;
             dispatch!(recheck.isa, s => {
+                let (hits, mut count) = (&mut recheck.scratch.hits[..], 0);
                 for (number, scores) in scores.iter().enumerate() {
                     let taken = low.map_or(0, #[inline(always)] |low| marks(s, scores, low));
-                    hits[count] = (number, marks(s, scores, high) & !taken);
-                    count += usize::from(hits[count].1 != 0);
+                    let fresh = marks(s, scores, high) & !taken;
+                    hits[count] = (number, fresh);
+                    count += usize::from(fresh != 0);
                 }
                 for &(number, marks) in &hits[..count] {
                     self.waiting.make_room(MARKS)?;

@@ -25,6 +25,8 @@ pub struct Recheck<'a> {
     pub isa: Isa,
     pub points: &'a Points,
     pub distance: &'a Distance,
+    /// Whether a query's first rows will mostly be its answer, and need the reference anyway.
+    pub expects_winners: bool,
     pub scratch: &'a mut Scratch,
 }
 
@@ -94,7 +96,8 @@ impl Recheck<'_> {
             count += usize::from(chosen);
         }
         rows.truncate(count);
-        if !is_rough_first(self.distance, points.width()) {
+        let winning = self.expects_winners && query.found.limit() == f64::INFINITY;
+        if winning || !is_rough_first(self.distance, points.width()) {
             return Ok(self.exactly(query));
         }
 

@@ -98,7 +98,7 @@ pub trait Simd: Copy {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: [[f64; 4]; 4]) -> [[f64; 4]; 4] {
+    fn transpose(self, rows: [[f64; 4]; 8]) -> [[f64; 8]; 4] {
         from_fn(|column| from_fn(|row| rows[row][column]))
     }
 

@@ -176,7 +176,7 @@ fn keys<S: Simd>(s: S, random: &mut Rng) {
         assert_eq!(s.keys_at_most(&keys, limit), mask(32, |i| keys[i] <= limit));
         assert_eq!(s.keys_at_most(&eight, limit), mask(8, |i| keys[i] <= limit));
     }
-    let rows: [[f64; 4]; 4] = from_fn(|_| from_fn(|_| random.f64()));
+    let rows: [[f64; 4]; 8] = from_fn(|_| from_fn(|_| random.f64()));
     assert_eq!(s.transpose(rows), from_fn(|column| rows.map(|row| row[column])));
     assert_eq!(s.widen([0u8, 127, 128, 255]), [0.0, 127.0, 128.0, 255.0]);
     let singles = [f32::MIN, 1e-45, random.f32(), f32::MAX];

@@ -14,16 +14,22 @@ macro_rules! proven {
     };
 }
 
-/// Hides where a vector came from. The compiler would turn shuffles of it into a load for each lane.
-#[target_feature(enable = "avx")]
-#[inline]
-fn opaque(mut vector: __m256d) -> __m256d {
-    // SAFETY: there is no instruction, and only this register is named.
-    unsafe {
-        std::arch::asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack, preserves_flags));
-    }
-    vector
+/// Hides where a vector came from. The compiler would replace shuffles of it with worse ones.
+macro_rules! opaque {
+    ($name:ident, $feature:literal, $vector:ty, $class:ident) => {
+        #[target_feature(enable = $feature)]
+        #[inline]
+        fn $name(mut vector: $vector) -> $vector {
+            // SAFETY: there is no instruction, and only this register is named.
+            unsafe {
+                std::arch::asm!("/* {} */", inout($class) vector, options(pure, nomem, nostack, preserves_flags));
+            }
+            vector
+        }
+    };
 }
+opaque!(opaque256, "avx", __m256d, ymm_reg);
+opaque!(opaque512, "avx512f", __m512d, zmm_reg);
 
 #[derive(Clone, Copy)]
 pub struct Avx2(());
@@ -174,19 +180,21 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: [[f64; 4]; 4]) -> [[f64; 4]; 4] {
-        let [a, b, c, d]: [__m256d; 4] = transmute!(rows);
-        proven! {
-            let (a, b, c, d) = (opaque(a), opaque(b), opaque(c), opaque(d));
-            let (ab0, ab1) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
-            let (cd0, cd1) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
-            transmute!([
-                _mm256_permute2f128_pd::<0x20>(ab0, cd0),
-                _mm256_permute2f128_pd::<0x20>(ab1, cd1),
-                _mm256_permute2f128_pd::<0x31>(ab0, cd0),
-                _mm256_permute2f128_pd::<0x31>(ab1, cd1),
-            ])
+    fn transpose(self, rows: [[f64; 4]; 8]) -> [[f64; 8]; 4] {
+        let halves: [[__m256d; 4]; 2] = transmute!(rows);
+        let mut columns = [[halves[0][0]; 2]; 4];
+        for (half, [a, b, c, d]) in halves.into_iter().enumerate() {
+            proven! {
+                let (a, b, c, d) = (opaque256(a), opaque256(b), opaque256(c), opaque256(d));
+                let (ab0, ab1) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+                let (cd0, cd1) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
+                columns[0][half] = _mm256_permute2f128_pd::<0x20>(ab0, cd0);
+                columns[1][half] = _mm256_permute2f128_pd::<0x20>(ab1, cd1);
+                columns[2][half] = _mm256_permute2f128_pd::<0x31>(ab0, cd0);
+                columns[3][half] = _mm256_permute2f128_pd::<0x31>(ab1, cd1);
+            }
         }
+        transmute!(columns)
     }
 
     #[inline(always)]
@@ -204,7 +212,7 @@ impl Simd for Avx2 {
 }
 
 #[derive(Clone, Copy)]
-pub struct Avx512(Avx2);
+pub struct Avx512(());
 
 impl Avx512 {
     pub fn detect() -> Option<Self> {
@@ -213,7 +221,7 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("avx512vnni");
-        Avx2::detect().filter(|_| present).map(Self)
+        Avx2::detect().filter(|_| present).map(|_| Self(()))
     }
 }
 
@@ -330,8 +338,19 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: [[f64; 4]; 4]) -> [[f64; 4]; 4] {
-        self.0.transpose(rows)
+    fn transpose(self, [a, b, c, d, e, f, g, h]: [[f64; 4]; 8]) -> [[f64; 8]; 4] {
+        let [ac, bd, eg, fh]: [__m512d; 4] = transmute!([a, c, b, d, e, g, f, h]);
+        proven! {
+            let (ac, bd, eg, fh) = (opaque512(ac), opaque512(bd), opaque512(eg), opaque512(fh));
+            let (low0, low1) = (_mm512_unpacklo_pd(ac, bd), _mm512_unpackhi_pd(ac, bd));
+            let (high0, high1) = (_mm512_unpacklo_pd(eg, fh), _mm512_unpackhi_pd(eg, fh));
+            transmute!([
+                opaque512(_mm512_shuffle_f64x2::<0x88>(low0, high0)),
+                opaque512(_mm512_shuffle_f64x2::<0x88>(low1, high1)),
+                opaque512(_mm512_shuffle_f64x2::<0xdd>(low0, high0)),
+                opaque512(_mm512_shuffle_f64x2::<0xdd>(low1, high1)),
+            ])
+        }
     }
 
     #[inline(always)]
