@@ -113,7 +113,11 @@ impl Batch<'_> {
             }
             let blocks = ids.len().div_ceil(habits.block);
             for number in 0..blocks {
-                let ids = &ids[Share { number, of: blocks }.of_range(0..ids.len())];
+                let block = Share { number, of: blocks }.of_range(0..ids.len());
+                if let (Table::Dense(queries), false) = (self.queries, runs.is_empty()) {
+                    queries.prefetch(&ids[block.end..ids.len().min(block.end + block.len())]);
+                }
+                let ids = &ids[block];
                 self.search(ids, Share::WHOLE, found)?;
                 ids.iter()
                     .zip(found.iter_mut())

@@ -239,8 +239,7 @@ impl Collector {
     #[inline(never)]
     fn cut(&mut self) {
         if self.k < RUNGS {
-            self.thin();
-            self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
+            self.sort_few();
         } else if self.len >= self.k {
             self.found[..self.len].select_nth_unstable_by_key(self.k - 1, Neighbor::rank);
         }
@@ -249,6 +248,22 @@ impl Collector {
             (self.limit, self.len) = (self.limit.min(self.worst.key), self.k);
         }
         self.rebuild_ladder();
+    }
+
+    /// Orders the rows that may be among a small k, and drops the others.
+    fn sort_few(&mut self) {
+        let edge = self.ladder[self.k - 1] | PLACE;
+        let tied = self.ladder.iter().filter(|&&rung| rung <= edge).count().min(self.len);
+        if tied < RUNGS {
+            // The ladder holds them all, and only ties can be out of order.
+            let (found, spare) = self.found.split_at_mut(PLACE as usize + 1);
+            let climbed = climb(&self.ladder[..tied], found, spare);
+            found[..tied].copy_from_slice(climbed);
+            self.len = tied;
+        } else {
+            self.thin();
+        }
+        self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
     }
 
     /// The rows must be in order.
@@ -269,6 +284,8 @@ impl Collector {
             kept += usize::from(self.found[i].row < self.base);
         }
         self.len = kept;
+        self.found[..kept].sort_unstable_by_key(Neighbor::rank);
+        self.rebuild_ladder();
         self.cut();
     }
 
@@ -281,14 +298,12 @@ impl Collector {
         let distinct =
             |ladder: &[u32]| ladder.windows(2).fold(true, |all, w| all & (w[0] ^ w[1] > PLACE));
         if self.k < RUNGS && distinct(&self.ladder[..=count]) {
-            let (found, sorted) = self.found.split_at_mut(PLACE as usize + 1);
-            for (neighbor, rung) in sorted.iter_mut().zip(&self.ladder[..count]) {
-                *neighbor = found[(rung & PLACE) as usize];
-            }
-            return Ok(&sorted[..count]);
+            let (found, spare) = self.found.split_at_mut(PLACE as usize + 1);
+            return Ok(climb(&self.ladder[..count], found, spare));
         }
-        if self.k < RUNGS && self.len > self.k {
-            self.thin();
+        if self.k < RUNGS {
+            self.sort_few();
+            return Ok(&self.found[..count.min(self.len)]);
         }
         if self.len < FEWEST_BUCKETED {
             self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
@@ -299,6 +314,15 @@ impl Collector {
         sort_first(count, &self.found[..self.len], &mut self.sorted, &mut self.tops);
         Ok(&self.sorted[..count])
     }
+}
+
+/// Copies the neighbours on these rungs to `out`, in their order.
+#[inline(always)]
+fn climb<'a>(rungs: &[u32], found: &[Neighbor], out: &'a mut [Neighbor]) -> &'a [Neighbor] {
+    for (neighbor, rung) in out.iter_mut().zip(rungs) {
+        *neighbor = found[(rung & PLACE) as usize];
+    }
+    &out[..rungs.len()]
 }
 
 /// A key that at least k of a whole tile's do not exceed: the largest of the least keys in k or

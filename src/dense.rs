@@ -250,9 +250,11 @@ impl Engine for Dense {
             Way::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
             Way::Tree(..) => ((50_000_000 / self.cycles.max(1)).clamp(1, 16), false, true),
         };
+        // Few rows are soon read again, so the queries had better stay in the cache.
+        let bytes = (self.shape.0 * self.width() / 4).clamp(BLOCK_BYTES / 8, BLOCK_BYTES);
         Habits {
             cycles: self.cycles,
-            block: block.min(BLOCK_BYTES / 8 / self.width()).max(1),
+            block: block.min(bytes / 8 / self.width()).max(1),
             shares,
             has_homes,
         }

@@ -11,7 +11,7 @@ use crate::dense::Dense;
 use crate::distance::Distance;
 use crate::engine::Engine;
 use crate::error::{Result, require};
-use crate::matrix::Survey;
+use crate::matrix::{Element, Survey, convert, each_type, task_rows};
 use crate::part::Part;
 use crate::pool::Job;
 use crate::simd::Isa;
@@ -55,7 +55,7 @@ pub struct Index {
     pub(crate) isa: Isa,
     options: Options,
     features: usize,
-    sparse: bool,
+    pub(crate) sparse: bool,
 }
 
 impl Index {
@@ -156,6 +156,16 @@ impl Index {
     /// How the first part, which is the largest, is searched. Asking builds every part.
     pub fn plan(&self, job: &Job) -> Result<String> {
         Ok(self.engines(usize::MAX, self.options.k, job)?[0].1.plan())
+    }
+
+    /// Writes all of the dense rows, a few at a time, so that no second copy of them is made.
+    pub fn write_rows<T: Element>(&self, out: &mut [T], job: &Job) -> Result<()> {
+        let (step, cycles) = (task_rows(self.features), 4 * out.len());
+        job.each(cycles, out.chunks_mut(step * self.features).enumerate(), |(task, out)| {
+            let rows = self.rows(task * step..task * step + out.len() / self.features, job)?;
+            let Rows::Dense(store) = rows else { unreachable!("the rows are dense") };
+            Ok(each_type!(&store.values, values => convert(values, out)))
+        })
     }
 
     /// A copy of some training rows, at least one.

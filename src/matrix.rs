@@ -7,7 +7,7 @@ use ndarray::{ArrayView2, Axis};
 use crate::buffer::{Buffer, Plain, filled};
 use crate::error::Result;
 use crate::pool::Job;
-use crate::simd::{Isa, dispatch};
+use crate::simd::{Isa, dispatch, prefetch};
 
 /// Values in one task of a pass over rows: trades hand-out cost against balance.
 pub const TASK_VALUES: usize = 1 << 16;
@@ -145,6 +145,11 @@ impl Matrix<'_> {
                 None => out.iter_mut().zip(row).for_each(|(out, value)| *out = value.widen()),
             }
         })
+    }
+
+    /// Starts to fetch the beginning of each of these rows.
+    pub fn prefetch(&self, rows: &[u32]) {
+        each_view!(self, view => rows.iter().for_each(|&row| prefetch(&view[[row as usize, 0]])))
     }
 
     pub fn survey(&self, isa: Isa, job: &Job) -> Result<Survey> {

@@ -11,9 +11,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PySlice;
 
+use super::run;
 use crate::buffer::allocated;
 use crate::matrix::each_type;
-use crate::{Csr, Matrix, Rows, Table};
+use crate::{Csr, Index, Matrix, Rows, Table};
 
 pub type Array<'py> = Bound<'py, PyAny>;
 
@@ -144,16 +145,25 @@ pub fn pieces<'py, T: Element>(
     Ok(finished(parts))
 }
 
-pub fn from_rows<'py>(py: Python<'py>, rows: &Rows) -> PyResult<Bound<'py, PyAny>> {
-    match rows {
-        Rows::Dense(store) => {
-            each_type!(&store.values, values => copied(py, [store.rows, store.features], values))
-        }
-        Rows::Sparse(store) => {
-            let values = copied(py, store.values.len(), &store.values)?;
-            let columns = copied(py, store.columns.len(), &store.columns)?;
-            let offsets = copied(py, store.offsets.len(), &store.offsets)?;
-            Ok((values, columns, offsets, store.features).into_pyobject(py)?.into_any())
-        }
+/// A copy of an index's rows: an array of the narrowest type that holds them, or as `Input::Csr`.
+pub fn rows_of<'py>(py: Python<'py>, index: &Index) -> PyResult<Array<'py>> {
+    fn dense<'py, T: Element + crate::matrix::Element>(
+        py: Python<'py>,
+        index: &Index,
+        _like: &[T],
+    ) -> PyResult<Array<'py>> {
+        let mut rows = output::<T, _>(py, index.shape())?;
+        let out = rows.as_slice_mut()?;
+        run(py, None, None, |job| index.write_rows(out, job))?;
+        Ok(finished(rows))
     }
+    if !index.sparse {
+        return each_type!(index.survey.values(0)?, like => dense(py, index, &like));
+    }
+    let rows = run(py, None, None, |job| index.rows(0..index.shape().0, job))?;
+    let Rows::Sparse(store) = rows else { unreachable!("the rows are sparse") };
+    let values = copied(py, store.values.len(), &store.values)?;
+    let columns = copied(py, store.columns.len(), &store.columns)?;
+    let offsets = copied(py, store.offsets.len(), &store.offsets)?;
+    Ok((values, columns, offsets, store.features).into_pyobject(py)?.into_any())
 }

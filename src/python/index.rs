@@ -6,7 +6,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, Input, copied, finished, from_rows, output};
+use super::arrays::{Array, Input, copied, finished, output, rows_of};
 use super::ballot::PyBallot;
 use super::run;
 use crate::buffer::collected;
@@ -99,7 +99,7 @@ impl PyIndex {
     }
 
     fn rows<'py>(&self, py: Python<'py>) -> PyResult<Array<'py>> {
-        from_rows(py, &run(py, None, None, |job| self.0.rows(0..self.n_rows(), job))?)
+        rows_of(py, &self.0)
     }
 
     #[pyo3(signature = (rows, *, n_jobs=None))]
