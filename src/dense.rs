@@ -115,12 +115,17 @@ impl Dense {
             leaf_rows,
             isa,
         };
-        let (choice, cycles) = plan::choose(&problem, options.algorithm, job)?;
+        let (choice, mut cycles) = plan::choose(&problem, options.algorithm, job)?;
         let way = match choice {
             Choice::Scan => Way::Scan(points),
             Choice::Screen(design) => {
                 let screen = Screen::new(&problem, *design, job)?;
-                Way::Screen(points, Arc::new(screen))
+                if screen.pays(&problem, cycles, job)? {
+                    Way::Screen(points, Arc::new(screen))
+                } else {
+                    cycles = self.cycles as f64;
+                    Way::Scan(points)
+                }
             }
             Choice::Tree(p) => {
                 let partition = tree::partition(&points, &rows, &stretch, leaf_rows, job)?;
@@ -202,7 +207,9 @@ impl Dense {
             Way::Screen(points, screen) => {
                 screen.search(points, &self.distance, share, &mut queries, job)?
             }
-            Way::Tree(tree, p) => drop(tree.search(self.isa, &self.distance, *p, &mut queries)),
+            Way::Tree(tree, p) => {
+                tree.search(self.isa, &self.distance, *p, &mut queries, job).map(|_work| ())?
+            }
         }
         if share.number == 0 && !self.blanks.is_empty() {
             queries

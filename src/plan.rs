@@ -16,7 +16,7 @@ use crate::simd::Isa;
 use crate::tree::{Tree, partition};
 
 /// The rows that stand in for queries: trades the time to fit against the noise in the counts.
-const PROBES: usize = 24;
+pub const PROBES: usize = 24;
 /// Trials use one row in this many.
 const THINNING: usize = 16;
 /// Below this many cycles for a scan, nothing else repays its fixed costs.
@@ -108,7 +108,7 @@ impl Problem<'_> {
     }
 
     /// Gives each point a collector for `k`, and returns them after `search`.
-    fn answer(
+    pub fn answer(
         &self,
         points: &[f64],
         k: usize,
@@ -168,10 +168,12 @@ impl Problem<'_> {
             let mut work = crate::tree::Work::default();
             // A probe that is in the sample finds itself, as a fresh query would not.
             self.answer(&probes, k + 1, |queries| {
-                Ok(work = tree.search(self.isa, self.distance, p, queries))
+                Ok(work = tree.search(self.isa, self.distance, p, queries, job)?)
             })?;
-            let cycles = work.tiles * (11 * width + 50) + work.nodes * (4 * width + 60);
-            Ok::<_, crate::Error>(cycles as f64 / (probes.len() / width) as f64)
+            let row = self.distance.term_cycles() * width as f64;
+            let cycles =
+                work.tiles as f64 * (39.0 * row + 50.0) + work.nodes as f64 * (14.0 * row + 60.0);
+            Ok::<_, crate::Error>(cycles / (probes.len() / width) as f64)
         };
         let size = (count / THINNING).clamp(1024, 1 << 16).min(count);
         let large = trial(size)?;

@@ -154,3 +154,9 @@ def test_fuzz_the_search(seed, monkeypatch):
     radius = distances[0, k - 1]
     for got, near, row in zip(model.radius_neighbors(Q, radius)[1], distances, rows, strict=True):
         np.testing.assert_array_equal(got, row[near <= radius])
+
+
+def test_a_grid_that_heavy_tails_defeat_is_dropped():
+    rng = np.random.default_rng(0)
+    assert fitted(rng.standard_cauchy((20_000, 128)), metric="manhattan").plan_ == "scan"
+    assert "screen" in fitted(rng.standard_normal((20_000, 128)), metric="manhattan").plan_

@@ -23,39 +23,29 @@ mod recheck;
 #[cfg(test)]
 mod tests;
 mod view;
+mod visit;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cells::Centres;
 use codes::{Coder, Frame};
 pub use design::{Design, design};
-use kernel::{Band, Task, Tiles, group_size, sweep};
-use probe::{Kit, MARKS, Probe};
-use recheck::{Recheck, Scratch, exact_cycles};
-use view::{Reach, SUM_SLACK, View};
+use kernel::{Band, GROUP, Tiles};
+use probe::{Kit, Probe};
+use recheck::{Recheck, Scratch};
+use view::{Reach, View};
+use visit::{THRIFT, ring};
 
-use crate::buffer::{Buffer, filled, resize};
+use crate::buffer::{Buffer, resize};
 use crate::distance::Distance;
 use crate::engine::Share;
 use crate::error::Result;
+use crate::plan::{PROBES, Problem};
 use crate::points::{Points, Query};
 use crate::pool::Job;
 use crate::scan::{row_cycles, scan};
-use crate::simd::{Isa, dispatch, prefetch};
-
-/// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
-const BLOCK_BYTES: usize = 192 << 10;
-/// The most bytes of rows that are scored in full, since each group reads them all.
-const SEED_BYTES: usize = 512 << 10;
-/// This many queries leave a survivor in most tiles, so all that it reads is fetched beforehand.
-const CROWD: usize = 60;
-/// The share of a scan's cost that a query may waste before it gives up.
-const PATIENCE: f64 = 0.1;
-
-/// The rows that are scored in full for a first limit: trades that against handling survivors.
-fn seed_rows(k: usize) -> usize {
-    256 * k.max(8)
-}
+use crate::simd::Isa;
 
 struct Cell {
     tiles: Range<usize>,
@@ -91,6 +81,8 @@ struct Workspace {
     order: Vec<(u64, usize)>,
     kits: Vec<Kit>,
     scratch: Scratch,
+    /// The cycles that the last block spent on its survivors.
+    spent: f64,
 }
 
 impl Screen {
@@ -162,6 +154,26 @@ impl Screen {
         self.scan(points, distance, share, given_up, job)
     }
 
+    /// Whether the planner's probes really cost less than a scan. A design's guess of `cycles` can
+    /// miss what a grid loses by clamping, as on heavy tails.
+    pub fn pays(&self, problem: &Problem, cycles: f64, job: &Job) -> Result<bool> {
+        if self.coder.code.is_dot() {
+            return Ok(true);
+        }
+        let Problem { points, distance, k, rows, .. } = *problem;
+        let scanning = rows.len() as f64 * row_cycles(distance, points.width());
+        let (probes, total) = (problem.sample(PROBES, 0)?, AtomicUsize::new(0));
+        job.each_with(PROBES * cycles as usize, probes.chunks(GROUP), |workspace, probes| {
+            let search = |queries: &mut [Query]| {
+                let left = self.screen(points, distance, Share::WHOLE, queries, workspace, job)?;
+                total.fetch_add((workspace.spent + left.len() as f64 * scanning) as usize, Relaxed);
+                Ok(())
+            };
+            problem.answer(&points.gather(probes)?, k.min(rows.len()), search).map(drop)
+        })?;
+        Ok((total.into_inner() as f64) < THRIFT * scanning * probes.len() as f64)
+    }
+
     /// Answers the queries, but for those that give up, which it returns.
     fn screen<'a>(
         &self,
@@ -169,7 +181,7 @@ impl Screen {
         distance: &Distance,
         share: Share,
         queries: &'a mut [Query],
-        Workspace { views, reaches, gaps, homes, order, kits, scratch }: &mut Workspace,
+        Workspace { views, reaches, gaps, homes, order, kits, scratch, spent }: &mut Workspace,
         job: &Job,
     ) -> Result<Vec<Query<'a>>> {
         let (isa, p, width, cells) = (self.isa, self.view.p, self.view.width(), self.cells.len());
@@ -222,19 +234,7 @@ impl Screen {
                 if visitors.is_empty() {
                     continue;
                 }
-                // Queries that need the same rings go through them together.
-                visitors.sort_unstable_by_key(|probe| probe.centre_gap.to_bits());
-                let frame = &self.cells[number].frame;
-                dispatch!(isa, _ => {
-                    for probe in &mut visitors {
-                        probe.terms = self.coder.query(frame, probe.view, probe.coded);
-                    }
-                });
-                let stride = match at_home {
-                    true => self.seed(tiles.clone(), &mut visitors, &mut recheck)?,
-                    false => None,
-                };
-                self.sift((tiles, stride), share, &mut visitors, &mut recheck, job)?;
+                self.visit((number, at_home), share, &mut visitors, &mut recheck, job)?;
             }
             for probe in probes.iter_mut().filter(|probe| !probe.gave_up) {
                 if at_home && cells > 1 {
@@ -245,6 +245,7 @@ impl Screen {
             }
         }
 
+        *spent = probes.iter().map(|probe| probe.spent).sum();
         let given_up = probes.into_iter().enumerate().filter(|(_, probe)| probe.gave_up);
         let given_up: Vec<_> = given_up.map(|(number, _)| number).collect();
         let queries =
@@ -281,124 +282,4 @@ impl Screen {
             )
         }
     }
-
-    /// Scores an even sample of the tiles in full, for a good first limit. Returns its stride.
-    fn seed(
-        &self,
-        tiles: Range<usize>,
-        probes: &mut [&mut Probe],
-        recheck: &mut Recheck,
-    ) -> Result<Option<usize>> {
-        let k = probes[0].query.found.k();
-        if k == usize::MAX {
-            return Ok(None);
-        }
-        let (all, line) = (self.tiles(), self.line());
-        // At least a tile, so that the stride cannot step over the whole range.
-        let rows = seed_rows(k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k).max(line);
-        let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
-        let first = tiles.start.next_multiple_of(stride);
-        let count = (tiles.end - first).div_ceil(stride);
-        let each = (count * line).next_multiple_of(MARKS);
-        let mut scores = std::mem::take(&mut recheck.scratch.scores);
-        if scores.len() < each * group_size(probes.len()) {
-            scores = filled(each * group_size(probes.len()), 0)?;
-        }
-        recheck.expects_winners = stride == 1 && self.view.projection.is_none();
-        for group in groups(probes) {
-            let scores = &mut scores[..each * group.len()];
-            sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group);
-            for (probe, scores) in group.iter_mut().zip(scores.chunks_exact_mut(each)) {
-                let row_of = |at: usize| {
-                    let place = first * line + (at & !(line - 1)) * stride + (at & (line - 1));
-                    if at < count * line { all.rows[place] } else { u32::MAX }
-                };
-                probe.tiles_passed += count;
-                scores[count * line..].fill(f32::INFINITY.to_bits());
-                probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, recheck)?;
-            }
-        }
-        (recheck.scratch.scores, recheck.expects_winners) = (scores, false);
-        Ok(Some(stride))
-    }
-
-    /// Takes these probes through some tiles of one cell, but for those that `stride` sampled.
-    fn sift(
-        &self,
-        (tiles, stride): (Range<usize>, Option<usize>),
-        share: Share,
-        probes: &mut [&mut Probe],
-        recheck: &mut Recheck,
-        job: &Job,
-    ) -> Result<()> {
-        let (all, rings) = (self.tiles(), &self.rings[..]);
-        let block = BLOCK_BYTES.div_ceil(4 * all.codes.len() / rings.len());
-        for start in tiles.clone().step_by(block).filter(|_| stride != Some(1)) {
-            let end = tiles.end.min(start + block);
-            if probes.len() >= CROWD {
-                let places = start * self.line()..end * self.line();
-                let terms = &all.terms[2 * places.start..2 * places.end];
-                terms
-                    .iter()
-                    .step_by(16)
-                    .chain(all.rows[places].iter().step_by(16))
-                    .for_each(prefetch);
-            }
-            for group in groups(probes) {
-                let mut left = start..end;
-                loop {
-                    let wanted =
-                        group.iter().filter(|probe| !probe.gave_up).map(|probe| ring(probe));
-                    let [inner, outer] = wanted.fold([f64::INFINITY, 0.0], |all, own| {
-                        [all[0].min(own[0]), all[1].max(own[1])]
-                    });
-                    left.start +=
-                        rings[left.clone()].partition_point(|ring| f64::from(ring[1]) < inner);
-                    left.end = left.start
-                        + rings[left.clone()].partition_point(|ring| f64::from(ring[0]) <= outer);
-                    if left.is_empty() {
-                        break;
-                    }
-                    let next = sweep(self.isa, &all, left.clone(), Task::Sift { stride }, group);
-                    for probe in group.iter_mut() {
-                        probe.tiles_passed += next - left.start;
-                        if probe.waiting.is_full() {
-                            probe.settle(false, recheck)?;
-                            probe.gave_up |= self.is_hopeless(probe, share, recheck.distance);
-                        }
-                    }
-                    left.start = next;
-                }
-            }
-            if probes.len() * (end - start) > block {
-                job.check()?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether re-checks have cost more than scanning the rows passed so far, by more than our patience.
-    fn is_hopeless(&self, probe: &Probe, share: Share, distance: &Distance) -> bool {
-        let (features, k) = (probe.query.point.len(), probe.query.found.k());
-        let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
-        let tiles = probe.tiles_passed as f64 + PATIENCE * (self.rings.len() / share.of) as f64;
-        let rows = tiles * (self.line() / self.coder.code.lanes()) as f64;
-        let rechecks = (probe.waiting.len() / 8) as f64 - expected as f64;
-        probe.spent + rechecks * exact_cycles(features) > rows * row_cycles(distance, features)
-    }
-}
-
-fn groups<T>(mut probes: &mut [T]) -> impl Iterator<Item = &mut [T]> {
-    std::iter::from_fn(move || {
-        probes.split_off_mut(..group_size(probes.len())).filter(|group| !group.is_empty())
-    })
-}
-
-/// By the triangle inequality, a row that matters is this near to the centre, and this far.
-#[inline(always)]
-fn ring(probe: &Probe) -> [f64; 2] {
-    [
-        probe.centre_gap * (1.0 - SUM_SLACK) - probe.radius,
-        probe.centre_gap * (1.0 + SUM_SLACK) + probe.radius,
-    ]
 }

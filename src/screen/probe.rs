@@ -19,6 +19,8 @@ use crate::simd::{Simd, dispatch};
 
 /// Waiting rows beyond k at which all are re-checked, which bounds their memory.
 const MOST_WAITING: usize = 4096;
+/// A guess at the cycles that a waiting row costs in each round, with its keeping.
+const WAITING_CYCLES: f64 = 24.0;
 /// The most rows that one call of `keep` adds.
 pub const MARKS: usize = 64;
 
@@ -253,6 +255,7 @@ impl<'a, 'q> Probe<'a, 'q> {
                 i32::MAX
             };
             let chosen = rows.iter().zip(bounds).map(|(&row, &bound)| (row, bound <= last));
+            self.spent += WAITING_CYCLES * rows.len() as f64;
             self.spent += recheck.offer(chosen, self.query, self.finalists)?;
             self.radius = self.reach.of(self.query.found.limit());
             self.waiting.retain(last, bits(self.largest_key()));

@@ -121,14 +121,17 @@ impl Recheck<'_> {
             }
         });
         let k = query.found.k();
+        // Far from the origin, float32 is too coarse to give a useful limit.
+        let mut coarse = false;
         if finalists.rows.len() >= k {
             let kth = finalists.rows.select_nth_unstable_by_key(k - 1, |row| row.0[1].to_bits()).1;
+            coarse = kth.0[1] > 1.01 * kth.0[0];
             query.found.tighten(kth.0[1]);
             finalists.rows.retain(|(keys, _)| keys[0] <= query.found.limit());
         }
         let spent = count as f64 * miss_cycles(points, self.distance);
         let crowded = k == usize::MAX || finalists.rows.len() > k + MOST_FINALISTS;
-        Ok(spent + if crowded { self.finish(query, finalists)? } else { 0.0 })
+        Ok(spent + if crowded || coarse { self.finish(query, finalists)? } else { 0.0 })
     }
 
     /// Offers the finalists with their reference keys, and returns a guess at the cycles spent.

@@ -8,9 +8,12 @@ use common::{Data, key, ranked, weights};
 use fastrand::Rng;
 
 use super::codes::{Code, MOST_FEATURES};
+use super::kernel::{Task, sweep};
 use super::probe::Waiting;
 use super::projection::Projection;
 use super::recheck::key_range;
+use super::view::SUM_SLACK;
+use super::visit::groups;
 use super::*;
 use crate::collect::Collector;
 use crate::distance::raise;

@@ -21,9 +21,10 @@ pub use partition::partition;
 
 use crate::buffer::{Buffer, filled};
 use crate::distance::{Distance, Family, raise, root, with_power};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::matrix::{Element, Slice, Values, each_type};
 use crate::points::Query;
+use crate::pool::Job;
 use crate::scan::{TILE, offer_tile};
 use crate::simd::{Isa, Simd, dispatch};
 
@@ -31,6 +32,8 @@ use crate::simd::{Isa, Simd, dispatch};
 const FAN: usize = 8;
 /// The queries that look for their home leaves at once.
 const TOGETHER: usize = 16;
+/// Tiles between looks at the stop flag.
+const TILES_PER_CHECK: usize = 512;
 /// Enough levels for 2^32 rows.
 const DEPTH: usize = 10;
 /// More than the relative rounding error of a key, of its root, or of raising that again.
@@ -131,7 +134,14 @@ impl Tree {
         }
     }
 
-    pub fn search(&self, isa: Isa, distance: &Distance, p: f64, queries: &mut [Query]) -> Work {
+    pub fn search(
+        &self,
+        isa: Isa,
+        distance: &Distance,
+        p: f64,
+        queries: &mut [Query],
+        job: &Job,
+    ) -> Result<Work> {
         let underflow = *distance.sound_keys().start();
         let (mut work, rows, mut levels) =
             (Work::default(), &self.rows[..], [Default::default(); DEPTH]);
@@ -144,11 +154,12 @@ impl Tree {
             with_power!(p, distance.weights.as_deref(), family => dispatch!(isa, s => {
                 let (mut path, tiles) = ([Visit::default(); DEPTH], &self.tiles.view());
                 for (query, home) in queries.iter_mut().zip(homes) {
-                    self.walk(s, (family, p, underflow), (tiles, rows, &levels), &mut path, (query, home as usize), &mut work);
+                    self.walk(s, (family, p, underflow), (tiles, rows, &levels), &mut path, (query, home as usize), (&mut work, job))?;
                 }
-            }));
+                Ok::<(), Error>(())
+            }))?;
         }
-        work
+        Ok(work)
     }
 
     #[inline(always)]
@@ -159,8 +170,8 @@ impl Tree {
         (tiles, rows, levels): Lent,
         path: &mut [Visit; DEPTH],
         (query, home): (&mut Query, usize),
-        work: &mut Work,
-    ) {
+        (work, job): (&mut Work, &Job),
+    ) -> Result<()> {
         // Heights count from the leaves, at 0. All under the home's ancestor at `top` is in hand.
         let (mut height, mut node, mut top) = (0, home, 0);
         'visit: loop {
@@ -172,6 +183,9 @@ impl Tree {
                         offer_tile(s, family, (columns, &rows[tile], self.len - tile * TILE), query);
                     });
                     work.tiles += 1;
+                    if work.tiles % TILES_PER_CHECK == 0 {
+                        job.check()?;
+                    }
                 }
                 height = 1;
             } else {
@@ -205,7 +219,7 @@ impl Tree {
                 }
             }
             if top == self.levels.len() {
-                return;
+                return Ok(());
             }
             (top, node) = (height, home >> (3 * height));
         }

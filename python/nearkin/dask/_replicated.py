@@ -9,7 +9,9 @@ from typing import Any
 
 import cloudpickle
 import dask
+import numpy as np
 
+from .._arrays import Array
 from .._base import check_choice, require
 from ..neighbors._fitting import NeighborsBase, check_k
 from ._blocks import as_arrays, as_blocks, as_collection, each_block, no_neighbours
@@ -23,11 +25,11 @@ _LATEST: dict[str, Any] = {}
 class _Parcel:
     """A pickled model, which a worker opens on first use.
 
-    Unpickling builds the index. Dask unpickles a graph on the scheduler too, so the model stays
-    wrapped until a task needs it.
+    Dask unpickles a graph on the scheduler too, so the model stays wrapped until a task needs it.
+    The bytes are an array, which Dask sends without copying.
     """
 
-    def __init__(self, pickled: bytes, digest: str, travelled: bool = False) -> None:
+    def __init__(self, pickled: Array, digest: str, travelled: bool = False) -> None:
         self._pickled, self._digest, self._travelled = pickled, digest, travelled
         self._model, self._lock = None, threading.Lock()
 
@@ -43,7 +45,7 @@ class _Parcel:
                 self._model = _LATEST.get(self._digest)
             if self._model is None:
                 _LATEST.clear()
-                self._model = pickle.loads(self._pickled)
+                self._model = pickle.loads(self._pickled.data)
                 if self._travelled:  # The caller's own process has the model already.
                     _LATEST[self._digest] = self._model
             return self._model
@@ -80,8 +82,8 @@ def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
     else:
         kind = last._kind if method == "predict" else "proba"
         blank = last._empty_answer(last._fitted_targets()[1], kind)
-    pickled = cloudpickle.dumps(model)
-    digest = hashlib.sha256(pickled).hexdigest()
+    pickled = np.frombuffer(cloudpickle.dumps(model), np.uint8)
+    digest = hashlib.sha256(pickled.data).hexdigest()
     parcel = dask.delayed(_Parcel(pickled, digest), pure=False, traverse=False)
     return as_arrays(each_block(_answer, as_blocks(as_collection(X)), parcel, method, blank), blank)
 

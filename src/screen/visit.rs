@@ -1,0 +1,196 @@
+//! Taking some queries through one cell of a screen, and judging when one should give up.
+
+use std::ops::Range;
+
+use super::Screen;
+use super::kernel::{Task, group_size, sweep};
+use super::probe::{MARKS, Probe};
+use super::recheck::{Recheck, exact_cycles};
+use super::view::SUM_SLACK;
+use crate::buffer::filled;
+use crate::distance::Distance;
+use crate::engine::Share;
+use crate::error::Result;
+use crate::pool::Job;
+use crate::scan::row_cycles;
+use crate::simd::{dispatch, prefetch};
+
+/// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
+const BLOCK_BYTES: usize = 192 << 10;
+/// The most bytes of rows that are scored in full, since each group reads them all.
+const SEED_BYTES: usize = 512 << 10;
+/// This many queries leave a survivor in most tiles, so all that it reads is fetched beforehand.
+const CROWD: usize = 60;
+/// The share of a scan's cost that a query may waste before it gives up.
+const PATIENCE: f64 = 0.1;
+/// The share of a scan's pace that re-checks may cost. Giving up late pays for both.
+pub const THRIFT: f64 = 0.8;
+
+/// The rows that are scored in full for a first limit: trades that against handling survivors.
+pub fn seed_rows(k: usize) -> usize {
+    256 * k.max(8)
+}
+
+impl Screen {
+    /// Searches a share of the cell with this number, which is the home of all visitors or of none.
+    pub(super) fn visit(
+        &self,
+        (number, at_home): (usize, bool),
+        share: Share,
+        visitors: &mut [&mut Probe],
+        recheck: &mut Recheck,
+        job: &Job,
+    ) -> Result<()> {
+        let tiles = share.of_range(self.cells[number].tiles.clone());
+        // Queries that need the same rings go through them together.
+        visitors.sort_unstable_by_key(|probe| probe.centre_gap.to_bits());
+        let frame = &self.cells[number].frame;
+        dispatch!(self.isa, _ => {
+            for probe in visitors.iter_mut() {
+                probe.terms = self.coder.query(frame, probe.view, probe.coded);
+            }
+        });
+        let stride = if at_home { self.seed(tiles.clone(), visitors, recheck)? } else { None };
+        for probe in visitors.iter_mut().filter(|_| at_home) {
+            probe.gave_up |= self.is_hopeless(probe, &tiles, share, recheck.distance);
+        }
+        self.sift((tiles, stride), share, visitors, recheck, job)
+    }
+
+    /// Scores an even sample of the tiles in full, for a good first limit. Returns its stride.
+    fn seed(
+        &self,
+        tiles: Range<usize>,
+        probes: &mut [&mut Probe],
+        recheck: &mut Recheck,
+    ) -> Result<Option<usize>> {
+        let k = probes[0].query.found.k();
+        if k == usize::MAX {
+            return Ok(None);
+        }
+        let (all, line) = (self.tiles(), self.line());
+        // At least a tile, so that the stride cannot step over the whole range.
+        let rows = seed_rows(k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k).max(line);
+        let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
+        let first = tiles.start.next_multiple_of(stride);
+        let count = (tiles.end - first).div_ceil(stride);
+        let each = (count * line).next_multiple_of(MARKS);
+        let mut scores = std::mem::take(&mut recheck.scratch.scores);
+        if scores.len() < each * group_size(probes.len()) {
+            scores = filled(each * group_size(probes.len()), 0)?;
+        }
+        recheck.expects_winners = stride == 1 && self.view.projection.is_none();
+        for group in groups(probes) {
+            let scores = &mut scores[..each * group.len()];
+            sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group);
+            for (probe, scores) in group.iter_mut().zip(scores.chunks_exact_mut(each)) {
+                let row_of = |at: usize| {
+                    let place = first * line + (at & !(line - 1)) * stride + (at & (line - 1));
+                    if at < count * line { all.rows[place] } else { u32::MAX }
+                };
+                probe.tiles_passed += count;
+                scores[count * line..].fill(f32::INFINITY.to_bits());
+                probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, recheck)?;
+            }
+        }
+        (recheck.scratch.scores, recheck.expects_winners) = (scores, false);
+        Ok(Some(stride))
+    }
+
+    /// Takes these probes through some tiles of one cell, but for those that `stride` sampled.
+    fn sift(
+        &self,
+        (tiles, stride): (Range<usize>, Option<usize>),
+        share: Share,
+        probes: &mut [&mut Probe],
+        recheck: &mut Recheck,
+        job: &Job,
+    ) -> Result<()> {
+        let (all, rings) = (self.tiles(), &self.rings[..]);
+        let block = BLOCK_BYTES.div_ceil(4 * all.codes.len() / rings.len());
+        for start in tiles.clone().step_by(block).filter(|_| stride != Some(1)) {
+            let end = tiles.end.min(start + block);
+            if probes.len() >= CROWD {
+                let places = start * self.line()..end * self.line();
+                let terms = &all.terms[2 * places.start..2 * places.end];
+                terms
+                    .iter()
+                    .step_by(16)
+                    .chain(all.rows[places].iter().step_by(16))
+                    .for_each(prefetch);
+            }
+            for group in groups(probes) {
+                let mut left = start..end;
+                loop {
+                    let wanted =
+                        group.iter().filter(|probe| !probe.gave_up).map(|probe| ring(probe));
+                    let wanted = wanted.fold([f64::INFINITY, 0.0], |all, own| {
+                        [all[0].min(own[0]), all[1].max(own[1])]
+                    });
+                    left = self.in_ring(left, wanted);
+                    if left.is_empty() {
+                        break;
+                    }
+                    let next = sweep(self.isa, &all, left.clone(), Task::Sift { stride }, group);
+                    for probe in group.iter_mut() {
+                        probe.tiles_passed += next - left.start;
+                        if probe.waiting.is_full() {
+                            probe.settle(false, recheck)?;
+                            probe.gave_up |=
+                                self.is_hopeless(probe, &tiles, share, recheck.distance);
+                        }
+                    }
+                    left.start = next;
+                }
+            }
+            if probes.len() * (end - start) > block {
+                job.check()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of a cell's tiles that have a row between these distances from its centre.
+    #[inline(always)]
+    fn in_ring(&self, tiles: Range<usize>, [inner, outer]: [f64; 2]) -> Range<usize> {
+        let rings = &self.rings[tiles.clone()];
+        let start = rings.partition_point(|ring| f64::from(ring[1]) < inner);
+        let len = rings[start..].partition_point(|ring| f64::from(ring[0]) <= outer);
+        tiles.start + start..tiles.start + start + len
+    }
+
+    /// Whether re-checks have cost more than scanning the rows passed so far, by more than our
+    /// patience. Rows of the current `cell` that are out of reach count as passed.
+    fn is_hopeless(
+        &self,
+        probe: &Probe,
+        cell: &Range<usize>,
+        share: Share,
+        distance: &Distance,
+    ) -> bool {
+        let (features, k) = (probe.query.point.len(), probe.query.found.k());
+        let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
+        let rechecks = (probe.waiting.len() / 3) as f64 - expected as f64;
+        let tile_cycles =
+            (self.line() / self.coder.code.lanes()) as f64 * row_cycles(distance, features);
+        let spent = (probe.spent + rechecks * exact_cycles(features)) / (THRIFT * tile_cycles);
+        let over =
+            spent - probe.tiles_passed as f64 - PATIENCE * (self.rings.len() / share.of) as f64;
+        over > 0.0 && over > (cell.len() - self.in_ring(cell.clone(), ring(probe)).len()) as f64
+    }
+}
+
+pub fn groups<T>(mut probes: &mut [T]) -> impl Iterator<Item = &mut [T]> {
+    std::iter::from_fn(move || {
+        probes.split_off_mut(..group_size(probes.len())).filter(|group| !group.is_empty())
+    })
+}
+
+/// By the triangle inequality, a row that matters is this near to the centre, and this far.
+#[inline(always)]
+pub fn ring(probe: &Probe) -> [f64; 2] {
+    [
+        probe.centre_gap * (1.0 - SUM_SLACK) - probe.radius,
+        probe.centre_gap * (1.0 + SUM_SLACK) + probe.radius,
+    ]
+}
