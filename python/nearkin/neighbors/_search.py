@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import CORE_DTYPES, Array
+from .._arrays import Array
 from .._base import Transformer, check_choice, check_count, sklearn_setting
 from .._core import split
 from .._progress import Progress, Report
@@ -79,18 +79,18 @@ class KSearch(NeighborsBase):
         k, index = self.n_neighbors if n_neighbors is None else n_neighbors, model.searcher.direct
         # For one row the checks would cost more than the search. The core makes its own, so a plain
         # array goes straight there, and ours only word the refusal.
-        plain = type(X) is np.ndarray and X.dtype in CORE_DTYPES and X.flags.aligned and X.size
         usual = type(k) is int and progress is None and n_jobs != 0 and not model.columns.names
-        if plain and usual and index is not None:
+        found: Any = None
+        if usual and type(X) is np.ndarray and X.size and index is not None:
             try:
                 found = index.nearest(X, k, n_jobs=n_jobs)
-            except (TypeError, ValueError, OverflowError):
+            except (TypeError, OverflowError):
+                pass  # A type that the core does not read is converted or refused below.
+            except ValueError:
                 model.searcher.check(self._queries(model, X))
                 check_k(k, model.searcher.n_rows)
-                check_jobs(n_jobs)
                 raise
-        else:
-            found = self._kneighbors(model, X, n_neighbors, progress)[:2]
+        found = found or self._kneighbors(model, X, n_neighbors, progress)[:2]
         return found if return_distance else found[1]
 
     def kneighbors_graph(
