@@ -255,7 +255,7 @@ impl Engine for Dense {
         let (block, shares, has_homes) = match &self.way {
             Way::Scan(_) => (96, true, false),
             Way::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
-            Way::Tree(..) => ((50_000_000 / self.cycles.max(1)).clamp(1, 16), false, true),
+            Way::Tree(..) => ((50_000_000 / self.cycles.max(1)).clamp(1, 32), false, true),
         };
         // Few rows are soon read again, so the queries had better stay in the cache.
         let bytes = (self.shape.0 * self.width() / 4).clamp(BLOCK_BYTES / 8, BLOCK_BYTES);
