@@ -121,14 +121,15 @@ impl Tree {
         })
     }
 
-    /// The leaf that each point would lie in. All go down a level together, to overlap their waits.
+    /// The leaf that each point would lie in. A tie goes left, where the lowest of equal rows are.
+    /// All go down a level together, to overlap their waits.
     pub fn homes<'a>(&self, points: impl Iterator<Item = &'a [f64]> + Clone, homes: &mut [u32]) {
         let splits = &self.splits[..];
         homes.fill(0);
         for bit in (0..splits.len().next_power_of_two().ilog2()).rev() {
             for (home, point) in homes.iter_mut().zip(points.clone()) {
                 if let Some(split) = splits.get(*home as usize | 1 << bit) {
-                    *home |= u32::from(point[split.axis as usize] >= split.value) << bit;
+                    *home |= u32::from(point[split.axis as usize] > split.value) << bit;
                 }
             }
         }

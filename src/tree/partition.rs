@@ -10,7 +10,7 @@ use crate::points::Points;
 use crate::pool::Job;
 use crate::select::select;
 
-/// Rows from this value of the axis on go right.
+/// Rows above this value of the axis lie on the right, and rows equal to it on either side.
 #[derive(Clone, Copy, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
 #[repr(C)]
 pub struct Split {
