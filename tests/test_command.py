@@ -49,6 +49,7 @@ def test_the_demo_as_a_process():
     scores = [float(line.split()[1]) for line in done.stdout.splitlines() if "Accuracy" in line]
     assert len(scores) == 2
     assert min(scores) > 0.9
+    assert done.stdout.count("predictions a second") == 2
 
 
 def test_without_the_extra_there_is_a_hint():

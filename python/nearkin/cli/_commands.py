@@ -12,6 +12,7 @@ import click
 from .. import __version__, datasets, save, workflow
 from .._atomic import check_output
 from ..encoding.table import Table, array_columns
+from ..workflow._bench import throughput
 from ..workflow._plots import check_plot, save_plot
 from . import _options, _reports
 from ._options import keywords
@@ -43,8 +44,12 @@ def demo(screen: Screen, **options: Any) -> None:
         cells = [*array_columns(data.data), data.target_names[data.target].astype(object)]
         table = Table.of([*data.feature_names, "class"], cells, source=f"the bundled {name}")
         screen.say(data.DESCR)
-        result = workflow.evaluate(table, label="class", **keywords(options)).summary
+        model, *_, result = workflow.evaluate(table, label="class", **keywords(options))
+        rate = throughput(model[-1], model[:-1].transform(table))
         screen.say(f"\n{_reports.scores(result, result['test_rows'])}\n")
+        screen.say(
+            f"Throughput: {rate:,.0f} predictions a second, on all {result['rows']:,} rows\n"
+        )
     screen.say("Now try a file of your own: nearkin evaluate FILE")
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -47,7 +45,7 @@ def bench(
 
     def measure(library: str, threads: int, estimator: Any) -> None:
         settings.progress("Timing", len(timings) / (len(counts) + 1))
-        rate = len(queries) / _best_time(partial(estimator.predict, queries))
+        rate = throughput(estimator, queries)
         speed_up = rate / timings[0]["queries_per_second"] if timings else 1.0
         timings.append(
             {
@@ -77,10 +75,11 @@ def bench(
     }
 
 
-def _best_time(call: Callable[[], object]) -> float:
+def throughput(estimator: Any, queries: Any) -> float:
+    """Predictions a second, at the best of some repeats."""
     times: list[float] = []
     while sum(times) < _SECONDS:
         start = time.perf_counter()
-        call()
+        estimator.predict(queries)
         times.append(time.perf_counter() - start)
-    return min(times)
+    return len(queries) / min(times)
