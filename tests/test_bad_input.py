@@ -239,3 +239,22 @@ def test_too_many_rows_are_refused_before_they_are_read():
     for call in (model.kneighbors, model.predict, lambda rows: model.fit(rows, endless[:, 0])):
         with pytest.raises(ValueError, match=f"at most {2**31 - 1} rows, got {2**31}"):
             call(endless)
+
+
+@pytest.mark.parametrize("cell", ["n/a", 10**400], ids=["text", "huge"])
+def test_a_bad_cell_in_a_list_is_named(cell):
+    with pytest.raises(ValueError, match=r"must hold numbers, got .* at row 2, column 1"):
+        NearestNeighbors().fit([[1, 2], [3, 4], [5, cell]])
+
+
+def test_large_integer_labels_are_never_merged():
+    labels, model = [2**63 + 1, 2**63 + 2, 5], KNeighborsClassifier(1)
+    for given in (labels, np.array(labels, object)):
+        with pytest.raises(ValueError, match=r"beyond 2\*\*53.*row 0"):
+            model.fit(X[:3], given)
+    assert model.fit(X[:3], np.array(labels, np.uint64)).predict(X[:3]).tolist() == labels
+
+
+def test_the_labels_of_a_score_are_of_the_type_of_y():
+    with pytest.raises(ValueError, match="labels must be of the type of those in y"):
+        nearkin.f1_score(["0", "1"], ["0", "1"], labels=[0, 1], average="macro")

@@ -75,3 +75,10 @@ def test_printing_is_short_and_harmless():
     assert "and 60 more neighbours" in text
     assert text.endswith("and 21 more queries")
     assert "\x1b" not in text
+
+
+def test_the_winner_has_the_largest_share_under_negative_weights():
+    model = KNeighborsClassifier(3, weights=lambda d: 1 - d).fit([[2], [3], [9]], [0, 0, 1])
+    why = model.explain([[0]])
+    assert why.prediction.tolist() == model.predict([[0]]).tolist() == [0]
+    assert_allclose(why.share, [-1 / 11, -2 / 11, -8 / 11])

@@ -147,3 +147,16 @@ def test_save_and_pickle(tmp_path):
         assert_array_equal(kept.kneighbors(table), model.kneighbors(table))
         assert_array_equal(kept.predict(table), model.predict(table))
     assert_array_equal(pickle.loads(pickle.dumps(model.predict))(table), model.predict(table))
+
+
+@pytest.mark.parametrize("first", [StandardScaler, nearkin.TableEncoder])
+def test_explain_names_the_training_rows_of_a_frame(first):
+    frame = pd.DataFrame({"w": [0.0, 1, 5], "h": [0.0, 1, 9]}, index=["ann", "bob", "cy"])
+    model = Pipeline([("first", first()), ("knn", KNeighborsClassifier(1))]).fit(frame, [0, 0, 1])
+    assert model.explain(frame[::-1]).row_index.tolist() == ["cy", "bob", "ann"]
+
+
+def test_fit_predict_of_a_clusterer():
+    steps = [("scale", StandardScaler()), ("means", KMeans(2, random_state=0))]
+    assert_array_equal(Pipeline(steps).fit_predict(X), pipeline.Pipeline(steps).fit_predict(X))
+    assert not hasattr(scaled_classifier(), "fit_predict")

@@ -78,6 +78,9 @@ def as_numbers(X: Any, name: str = "X") -> Array:
     if array.dtype.kind in "fiub":
         return array
     refuse_complex(array, name)
+    if array.dtype.kind in "US" and array.ndim and not hasattr(X, "dtype"):
+        # NumPy made text of every cell. Name the one that is no number.
+        _cell_by_cell(np.array(X, dtype=object), name, None)
     if array.dtype.kind != "O":
         raise ValueError(
             f"{name} must hold numbers, got type {array.dtype}: {listed(array.flat[:3])}. "
@@ -87,7 +90,7 @@ def as_numbers(X: Any, name: str = "X") -> Array:
         raise TypeError(f"{name} must be an array, a list or a data frame, got {type(X).__name__}.")
     try:
         return array.astype(np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return _cell_by_cell(array, name, column_names(X))
 
 
@@ -138,9 +141,9 @@ def _cell_by_cell(cells: Array, name: str, names: list[str] | None) -> Array:
     for at, cell in np.ndenumerate(cells):
         try:
             numbers[at] = np.nan if is_missing(cell) else float(cell)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             column = f", column {names[at[1]] if names else at[1]!r}" if len(at) == 2 else ""
-            raise type(error)(
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(
                 f"{name} must hold numbers, got {cell!r} at row {at[0]}{column} ({error}). "
                 + _USE_ENCODER
             ) from None

@@ -49,6 +49,9 @@ def as_labels(y: Any, name: str = "y") -> Array:
     if labels.dtype.kind == "f":
         rule = f"Unknown label type: continuous. Numeric class labels in {name} must be whole"
         refuse_cells(labels, labels != np.floor(labels), rule)
+        if getattr(y, "dtype", "O") == "O":  # NumPy chose floats, which may have merged integers.
+            rule = f"Labels in {name} beyond 2**53 must be text, or an array of int64 or uint64"
+            refuse_cells(labels, np.abs(labels) > 2**53, rule)
     return labels
 
 

@@ -109,6 +109,8 @@ def _number(true: Array, pred: Array, labels: Any) -> tuple[Array, Array, Array]
         wanted = as_labels(labels, "labels")
         place = {label: at for at, label in enumerate(wanted.ravel().tolist())}
         require(0 < len(place) == len(wanted), "labels", "a list of distinct labels", labels)
+        alike = kind_of(type(wanted.flat[0])) == kind_of(type(seen[0]))
+        require(alike, "labels", f"of the type of those in y, such as {listed(seen[:1])}", labels)
         places = [place.get(label, len(place)) for label in seen.tolist()]
         seen, codes = wanted, np.array(places)[codes]
     return seen, codes[: len(true)], codes[len(true) :]

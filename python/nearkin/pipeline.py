@@ -11,6 +11,7 @@ import numpy as np
 
 from ._arrays import is_instance, listed
 from ._base import Bunch, Estimator, estimator_type, method_if, require
+from .neighbors._fitting import NeighborsBase
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -75,7 +76,7 @@ class Pipeline(Estimator):
             name, _, rest = key.partition("__")
             require(rest and name in given, "A fit parameter", "named step__parameter", key)
             given[name][rest] = value
-        before = [(step, vars(step).copy()) for step in self._all_steps()]
+        before, given_rows = [(step, vars(step).copy()) for step in self._all_steps()], X
         try:
             for at, (name, step) in enumerate(self.steps, 1):
                 if is_skipped(step):
@@ -89,6 +90,9 @@ class Pipeline(Estimator):
             for step, state in before:
                 step.__dict__ = state
             raise
+        for step, _ in before[-1:]:
+            if isinstance(step, NeighborsBase):
+                step._name_rows(given_rows)  # Transformers drop a frame's index.
         return X
 
     def _check_steps(self) -> None:
@@ -143,6 +147,12 @@ class Pipeline(Estimator):
         return self[-1].score(self._prepared(X, predicts=True), y, **weighted)
 
     score = method_if(lambda self: self[-1].score, "score", _score)
+
+    def _fit_predict(self, X: Any, y: Any = None) -> Any:
+        """Fit the transformers, and return the last step's ``fit_predict``, as of a clusterer."""
+        return self[-1].fit_predict(self[:-1].fit_transform(X, y) if len(self) > 1 else X, y)
+
+    fit_predict = method_if(lambda self: self[-1].fit_predict, "fit_predict", _fit_predict)
 
     @_if_all_transform
     def transform(self, X: Any) -> Any:

@@ -317,6 +317,8 @@ def _ask(model: Any, X: Any, query: Any) -> tuple[Array, Array, Array, str]:
     require(row.size == width, "The query's shape", f"one row of {width} values", row.shape)
     row = row.reshape(1, width).astype(np.float64)
     query = query if is_sparse(query) else _like(X, row)
+    rule = "a neighbour estimator, or a nearkin Pipeline or grid search that ends in one"
+    require(hasattr(model, "kneighbors"), "model", rule, type(model).__name__)
     distances, near = model.kneighbors(query)
     if near.max() >= count_rows(X):
         raise ValueError(f"X must be the rows that the model was fitted on, got {count_rows(X)}.")

@@ -119,6 +119,12 @@ class NeighborsBase(Estimator):
             self._adopt(model)
         return self
 
+    def _name_rows(self, X: Any) -> None:
+        """Take the index of X, if it is a frame from which the training rows were made."""
+        model, index = self._fitted(), frame_index(X)
+        if index is not None and len(index) == model.searcher.n_rows:
+            self._model = model._replace(row_index=extend_index(None, 0, index, len(index)))
+
     def _adopt(self, model: Model) -> None:
         self._learn(model.columns, _model=model, **self._attributes(model))
 

@@ -81,6 +81,9 @@ class Predictor(NeighborsBase):
         votes: Any = {"offsets": found.offsets, "weights": weights}
         counted = ballot.count(found.distances, found.rows, n_jobs=check_jobs(self.n_jobs), **votes)
         shares = ballot.shares(found.distances, found.rows, **votes)
+        if weights is not None and self._kind == "label":
+            # Negative weights can sum below zero, and would then turn the shares upside down.
+            shares = np.copysign(shares, weights.reshape(-1, 1))
         distances, rows, offsets = found.flat()
         index = model.row_index.values if model.row_index else None
         return Explanation(
