@@ -212,7 +212,7 @@ def test_a_late_error_leaves_the_old_predictions(run, monkeypatch):
         ("evaluate wine.csv --metric cosine -p 1", "'minkowski' where p is given"),
         ("evaluate wine.csv --metric haversine", "'none' for haversine"),
         ("evaluate wine.csv --jobs 0", "n_jobs"),
-        ("evaluate wine.csv --test-size 2", "test_size"),
+        ("evaluate wine.csv --test-size 2.5", "test_size"),
         ("evaluate wine.csv --test wine.csv --seed 1", "no split"),
         ("evaluate wine.csv --test pets.csv", "pets.csv has no column 'target'"),
         ("evaluate wine.csv --plot a.csv", ".png"),
@@ -258,3 +258,62 @@ def test_bench(run, monkeypatch):
     assert (result["train_rows"], result["queries"], result["columns"]) == (450, 50, 3)
     assert [timing["library"] for timing in result["timings"]] == ["nearkin", "scikit-learn"]
     assert f"Instruction set: {nk._core.instruction_sets()[-1]}" in run("bench wine.csv").out
+
+
+def predictions(run, training, queries, status=0):
+    Path("train.csv").write_text(training)
+    Path("new.csv").write_text(queries)
+    run("fit train.csv -k 1 -o model.nearkin")
+    printed = run("predict model.nearkin new.csv", status)
+    return printed.err if status else [row.split(",")[-1] for row in printed.out.split()[1:]]
+
+
+def test_an_id_is_no_feature_when_columns_are_matched_by_position(run):
+    training = "1,1,low\n2,1,low\n90,8,high\n91,9,high\n"
+    assert predictions(run, training, "id,a,b,y\n90,1,1,?\n1,90,9,?\n") == ["low", "high"]
+    assert "the id 'id'" in predictions(run, training, "id,a,b\n90,1,1\n", status=1)
+
+
+def test_a_last_separator_that_may_start_a_cell_is_refused(run):
+    Path("train.csv").write_text("1,1,1\n1,2,1\n2,8,9\n2,9,9\n")
+    Path("new.csv").write_text("2,1,\n")
+    run("fit train.csv -k 1 --label 1 -o model.nearkin")
+    assert "last separator" in run("predict model.nearkin new.csv", 1).err
+
+
+@pytest.mark.parametrize("sep", [";", "\t"])
+def test_the_training_table_settles_the_decimal_mark(run, sep):
+    training = "price;area;y\n1.200,50;3;dear\n1.500;4;dear\n2,50;3;cheap\n3;4;cheap\n"
+    queries = "price;area\n1.500;4\n".replace(";", sep)
+    assert predictions(run, training.replace(";", sep), queries) == ["dear"]
+
+
+def test_a_point_that_may_mark_thousands_is_refused_between_semicolons(run):
+    Path("train.csv").write_text("price;y\n1.234;a\n12.500;b\n999;a\n")
+    assert "--decimal" in run("fit train.csv -k 1 -o model.nearkin", 1).err
+    run("fit train.csv -k 1 -o model.nearkin --decimal ,")
+
+
+def test_known_words_are_no_header(run):
+    training = "high,y,good\nlow,x,bad\n" * 5
+    assert predictions(run, training, "low,x\nhigh,y\n") == ["bad", "good"]
+    assert predictions(run, training, "low,x\n") == ["bad"]
+    assert predictions(run, training, "price,make\nlow,x\n") == ["bad"]
+    Path("test.csv").write_text("low,x,bad\nhigh,y,good\n")
+    assert json.loads(run("evaluate train.csv --test test.csv --json").out)["test_rows"] == 2
+
+
+def test_lines_inside_quotes_are_reported(run):
+    Path("train.csv").write_text('item,size,y\n"big,1,b\ndisk,2,a\n5",4,a\ndisk,5,b\ndisk,6,a\n')
+    assert "continue a cell in quotes: 2" in run("fit train.csv -k 1 -o model.nearkin").out
+
+
+def test_json_is_strict_and_a_test_size_may_count_rows(run):
+    printed = run("evaluate wine.csv -p inf --test-size 30 --json").out
+    assert json.loads(printed, parse_constant=pytest.fail)["test_rows"] == 30
+
+
+def test_csv_is_not_written_under_the_name_of_another_format(run):
+    run("fit wine.csv -o model.nearkin")
+    assert "CSV" in run("predict model.nearkin wine.csv -o out.parquet", 1).err
+    assert not Path("out.parquet").exists()

@@ -146,3 +146,8 @@ def test_in_a_pipeline():
 def test_the_year_zero_is_no_date(other):
     with pytest.raises(ValueError, match="'0000-01-01' is not a date"):
         TableEncoder().fit({"day": [other, other, "0000-01-01"]})
+
+
+def test_currency_codes_and_months():
+    table = {"a": ["R$ 5", "R$ 7"], "b": ["USD 5", "USD 7"], "c": ["Jan 1970", "Feb 1970"]}
+    assert TableEncoder().fit_transform(table).tolist() == [[5, 5, 0], [7, 7, 31]]

@@ -32,7 +32,10 @@ def nearkin(context: click.Context) -> None:
 
 
 def _show(screen: Screen, result: dict[str, Any], as_json: bool, text: str) -> None:
-    screen.say(json.dumps(result) if as_json else f"\n{text}")
+    if as_json:  # JSON has no number for p = inf, so it becomes the text "Infinity".
+        screen.say(json.dumps(json.loads(json.dumps(result), parse_constant=str)))
+    else:
+        screen.say(f"\n{text}")
 
 
 @nearkin.command()

@@ -29,7 +29,9 @@ def columns(name: str, help: str) -> Any:
     return click.option(name, multiple=True, metavar="COLUMNS", help=help)
 
 
-jobs = click.option("--jobs", "n_jobs", type=int, help="Threads to use.  [default: every core]")
+jobs = click.option(
+    "--jobs", "n_jobs", type=click.IntRange(-9999, 9999), help="Threads.  [default: every core]"
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 test = click.option("--test", metavar="DATA", help="Labelled rows to score on.")
 model = _group(

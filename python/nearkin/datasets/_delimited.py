@@ -22,7 +22,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._arrays import Array
 from .._core import thread_count
 from ..encoding import cells
 from ..encoding.table import Table
@@ -159,7 +158,7 @@ def _begin(
             break
     if not head:
         raise ValueError(f"{path} is empty.")
-    layout = find_layout([row for *_, row in head], options.header, options.like, source)
+    layout = find_layout([row for *_, row in head], options, source)
     data = head[layout.title_rows + layout.named :]
     width = len(layout.names)
     columns = [[row[at] for *_, row in data if at < len(row)] for at in range(width)]
@@ -183,25 +182,28 @@ def _begin(
         unit="line",
         decimal=options.decimal or decimal,
         day_first=day_first if options.day_first is None else options.day_first,
+        sep=sep,
+        trailing=trailing,
         notes=tuple(notes),
     )
     verbatim = template.positions(options.verbatim)
     numeric = {
         at
         for at, (name, column) in enumerate(zip(layout.names, columns, strict=True))
-        if at not in verbatim and not cells.is_id(name) and _is_plain(column, template.decimal)
+        if at not in verbatim and not cells.is_id(name) and _is_plain(column, template)
     }
     above = head[: layout.title_rows + layout.named]
     start = above[-1][1] if above else 1
     rest = text.split("\n", start - 1)
     below = rest[-1] if len(rest) == start else ""
-    return _Splitter(template, sep, numeric, trailing), (start, below)
+    return _Splitter(template, sep, numeric), (start, below)
 
 
-def _is_plain(column: list[str], decimal: str | None) -> bool:
-    """Whether a column is bare numbers that float64 keeps whole, unlike codes such as 007."""
-    code = re.search(r"(?m)^ *(0\d+|-?\d{16,}) *$", "\n".join(column))
-    return not code and cells.plain_numbers(column, decimal) is not None
+def _is_plain(column: list[str], table: Table) -> bool:
+    """Whether a column is bare numbers, unlike codes such as 007, or a 1.500 that may be 1500."""
+    doubtful = r"|[-+]?[1-9]\d{0,2}\.\d{3}" * (table.decimal is None and table.sep != ",")
+    code = re.search(rf"(?m)^ *(0\d+|-?\d{{16,}}{doubtful}) *$", "\n".join(column))
+    return not code and cells.plain_numbers(column, table.decimal) is not None
 
 
 @dataclasses.dataclass
@@ -211,16 +213,16 @@ class _Splitter:
     template: Table
     sep: str
     numeric: set[int]
-    trailing: int  # Separators at the end of each row.
 
     def split(self, line: int, text: str) -> Table:
-        columns, lines, blank = self._with_arrow(line, text) or self._with_csv(line, text)
-        return dataclasses.replace(self.template, cells=columns, places=lines, blank_rows=blank)
+        fields = self._with_arrow(line, text) or self._with_csv(line, text)
+        return dataclasses.replace(self.template, **fields)
 
-    def _with_csv(self, line: int, text: str) -> tuple[list[Array], Array, int]:
+    def _with_csv(self, line: int, text: str) -> dict[str, Any]:
         source, width = self.template.source, len(self.template.names)
-        lines, flat, blank = [], [], 0
-        for start, _, row in _records(text, line, self.sep, source):
+        lines, flat, blank, joined = [], [], 0, 0
+        for start, end, row in _records(text, line, self.sep, source):
+            joined += end - start - 1
             if not any(map(str.strip, row)):
                 blank += 1
                 continue
@@ -238,9 +240,10 @@ class _Splitter:
                 cells.plain_numbers(column, self.template.decimal) if at in self.numeric else None
             )
             columns.append(np.array(column, object) if plain is None else plain)
-        return columns, np.array(lines, np.int64), blank
+        places = np.array(lines, np.int64)
+        return {"cells": columns, "places": places, "blank_rows": blank, "joined_lines": joined}
 
-    def _with_arrow(self, line: int, text: str) -> tuple[list[Array], Array, int] | None:
+    def _with_arrow(self, line: int, text: str) -> dict[str, Any] | None:
         data = text.encode(errors="replace").rstrip(b"\n")
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + 1
         if (count < _ARROW_ROWS and len(data) < _BLOCK // 2) or not self._is_regular(text):
@@ -249,7 +252,7 @@ class _Splitter:
         width = len(self.template.names)
         types = {
             str(at): "double" if at in self.numeric else "string"
-            for at in range(width + self.trailing)
+            for at in range(width + self.template.trailing)
         }
         try:
             found = arrow_csv.read_csv(
@@ -280,7 +283,7 @@ class _Splitter:
             empty = [not c.strip() for c in some] if some.dtype == object else np.isnan(some)
             blank = blank[np.asarray(empty, bool)]
         # A row of NaN may be bare separators, which is no row, or marks for missing values.
-        return None if len(blank) else (columns, lines, 0)
+        return None if len(blank) else {"cells": columns, "places": lines}
 
     def _is_regular(self, text: str) -> bool:
         """False where Arrow would see an empty cell between spaces, or misread a quote."""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from ..encoding import cells
 from ..encoding.column import guess_kind
 from ..encoding.table import check_width, numbered
+from ._options import Options
 
 Row = list[str]
 
@@ -28,16 +28,16 @@ class Layout(NamedTuple):
     named: bool
 
 
-def find_layout(rows: list[Row], header: bool | None, like: Sequence[str], source: str) -> Layout:
-    """Lay out the first non-blank rows. ``like`` holds names that a header is expected to have."""
-    body = rows[len(rows) // 2 :]
+def find_layout(rows: list[Row], options: Options, source: str) -> Layout:
+    """Lay out the first non-blank rows."""
+    header, body = options.header, rows[len(rows) // 2 :]
     lengths = Counter(map(len, body))
     length = max(lengths, key=lambda n: (lengths[n], sum(len(row) == n for row in rows), n))
     check_width(length, source)
     body = [row for row in body if len(row) == length]
     top = [list(map(cells.text_of, row)) for row in rows[:_TITLE_ROWS]]
     width = max(_used(row) for row in rows if len(row) == length)
-    profile = _Profile(body[-_TYPICAL_ROWS:], rows, width, like)
+    profile = _Profile(body[-_TYPICAL_ROWS:], rows, width, options)
 
     # A title is a row that fills half of the columns at most, and the header is the first of the
     # fullest rows above the data: a row of group names or of units repeats itself or has gaps.
@@ -81,9 +81,9 @@ def _used(row: Row) -> int:
 class _Profile:
     """What the rows of data look like."""
 
-    def __init__(self, body: list[Row], rows: list[Row], width: int, like: Sequence[str]) -> None:
+    def __init__(self, body: list[Row], rows: list[Row], width: int, options: Options) -> None:
         self.rows, self.width = rows, width
-        self.expected = set(map(cells.fold, like))
+        self.expected, self.known = set(map(cells.fold, options.like)), set(options.known)
         self.columns = [list(column) for column in zip(*body, strict=True)][:width]
         self.numeric = [at for at, column in enumerate(self.columns) if _is_numeric(column)]
 
@@ -102,7 +102,7 @@ class _Profile:
         return sum(like), len(like) - sum(like)
 
     def is_data(self, row: Row) -> bool:
-        if not self.numeric and self.expected:
+        if not self.numeric and (self.expected or self.known):
             return 2 * _filled(row) > self.width
         like, unlike = self._votes(row)
         return like > unlike and 2 * _filled(row) > self.width
@@ -120,6 +120,8 @@ class _Profile:
             return True
         if not self.numeric and self.expected:
             return False
+        if not self.numeric and self.known:
+            return self.known.isdisjoint(map(cells.key_of, row))
         like, unlike = self._votes(row)
         if unlike > like or not (like or self.numeric):
             return True
@@ -166,5 +168,4 @@ def find_conventions(columns: list[list[str]]) -> tuple[str | None, bool | None]
             numbers += map(cells.as_number, set(column))
         elif kind == "date":
             dates += map(cells.as_date, set(column))
-    comma = cells.second_reading_fits(numbers)
-    return None if comma is None else "," if comma else ".", cells.second_reading_fits(dates)
+    return cells.decimal_mark(numbers), cells.second_reading_fits(dates)

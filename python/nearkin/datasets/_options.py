@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ class Options:
     decimal: str | None = None
     day_first: bool | None = None
     like: Sequence[str] = ()
+    known: Collection[str] = ()
     verbatim: Sequence[str | int] = ()
     n_jobs: int | None = None
     progress: Callable[[float], object] = lambda done: None

@@ -37,6 +37,8 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
         Whether 01/02/2024 is in February.
     like : list of str, optional
         The columns of the training table, which help to read this one in the same way.
+    known : collection of str, optional
+        Its categories, in lower case, which tell a first row of words from a header.
     verbatim : list of str or int, optional
         Columns to keep as text, as id columns always are.
     n_jobs : int, optional

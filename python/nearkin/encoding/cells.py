@@ -31,7 +31,8 @@ _TO_ASCII = {0xFF01 + i: 0x21 + i for i in range(94)} | {0x2212: 45, 0xA0: 32, 0
 _INVISIBLE = dict.fromkeys([0, 0xAD, 0x200B, 0x200E, 0x200F, 0xFEFF])
 
 _AMOUNT = re.compile(
-    r"([-+]?)([$€£¥₹]?) ?([-+]?[\d.,' ]*?\d\.?(?:[eE][-+]?\d+)?) ?"
+    r"([-+]?)([A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|JPY|)"
+    r" ?([-+]?[\d.,' ]*?\d\.?(?:[eE][-+]?\d+)?) ?"
     r"((?!st$|nd$|rd$|th$)(?:[^\W\d_]|[%°$€£¥₹℃])[^\d\s]{0,11})?"
 )
 _WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}([, ']\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?")
@@ -48,6 +49,7 @@ _DATES = (
     r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
     r"(?P<d>\d\d?)[-. ]+(?P<m>[a-z]{3,9})[-., ]+(?P<y>\d{4}|\d\d)",
     r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?),? (?P<y>\d{4})",
+    r"(?P<m>[a-z]{3,9})[-. ]+(?P<y>\d{4})",
 )
 _TIME = (
     r"(?:[t, ]+(?P<h>[01]?\d|2[0-3]):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?"
@@ -190,3 +192,8 @@ def second_reading_fits(readings: Iterable[Readings]) -> bool | None:
     """Whether the cells that have one reading only all have the second; None if they do not say."""
     votes = {math.isnan(a) for a, b, _ in readings if math.isnan(a) != math.isnan(b)}
     return votes.pop() if len(votes) == 1 else None
+
+
+def decimal_mark(readings: Iterable[Readings]) -> str | None:
+    """The decimal mark that these numbers show, if they agree on one."""
+    return {True: ",", False: ".", None: None}[second_reading_fits(readings)]

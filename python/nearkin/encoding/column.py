@@ -51,6 +51,7 @@ class Column:
     def __init__(self, table: Table, at: int, advice: str = "Correct it.") -> None:
         self.table, self.at, self.advice = table, at, advice
         self.cells = table.cells[at]
+        self.decimal = table.decimal  # Or, once `numbers` has run, what the cells showed.
 
     @cached_property
     def distinct(self) -> tuple[list[Any], Array]:
@@ -90,38 +91,39 @@ class Column:
         # A sample of a column with few values can miss them all.
         return guess_kind(values[:_SAMPLE]) if guess[0] == "empty" else guess
 
-    def numbers(self, unit: str = "") -> Array:
-        """The cells as numbers, NaN where they are missing."""
+    def numbers(self, unit: str = "", usual: str | None = None) -> Array:
+        """The cells as numbers, NaN where missing. ``usual`` is the decimal mark, if none shows."""
         if self.cells.dtype.kind in "iu":
             return self.cells
         if self.cells.dtype.kind == "f":
             numbers = self.cells
         else:
             values, codes = self.distinct
-            mark = self.table.decimal
-            # 50% beside a bare 0.5 could be one value or two.
-            plain = None if unit == "%" else cells.plain_numbers(values, mark)
-            numbers = (self._spelled_numbers(unit) if plain is None else plain)[codes]
+            mark = self.table.decimal or usual
+            # 50% beside a bare 0.5 could be one value or two; so could 1.500 between semicolons.
+            doubt = unit == "%" or (not mark and self.table.sep == ";")
+            plain = None if doubt else cells.plain_numbers(values, mark)
+            numbers = (self._spelled_numbers(unit, usual) if plain is None else plain)[codes]
         if (infinite := np.isinf(numbers)).any():
             self.refuse(infinite, f"is not a finite number. {self.advice}")
         return numbers
 
-    def _spelled_numbers(self, unit: str) -> Array:
+    def _spelled_numbers(self, unit: str, usual: str | None) -> Array:
         def parse(value: Any) -> cells.Readings:
             read = cells.as_number(value)
             fits = read.unit == unit or (not read.unit and unit != "%")
             return read if fits else cells.Readings()
 
         readings, point, comma = self._read(parse, f"a number in {unit}" if unit else "a number")
-        mark = self.table.decimal
-        use_comma = mark == "," if mark else cells.second_reading_fits(readings)
-        if use_comma is None and (unsure := abs(point) > abs(comma)).any():
+        self.decimal = self.table.decimal or cells.decimal_mark(readings) or usual
+        unsure = (abs(point) > abs(comma)) | ((abs(point) < abs(comma)) & (self.table.sep == ";"))
+        if not self.decimal and unsure.any():
             self.refuse(
                 unsure[self.distinct[1]],
-                "may have a decimal comma or a comma between thousands. Name the decimal mark "
+                "may have a decimal mark or a mark between thousands. Name the decimal mark "
                 "with --decimal (decimal= in read_table).",
             )
-        chosen, other = (comma, point) if use_comma else (point, comma)
+        chosen, other = (comma, point) if self.decimal == "," else (point, comma)
         return np.where(np.isnan(chosen), other, chosen)
 
     def dates(self, day_first: bool | None = None) -> tuple[Array, bool | None]:

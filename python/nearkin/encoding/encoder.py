@@ -140,7 +140,7 @@ class TableEncoder(Transformer):
                 if feature["kind"] == "date":
                     out[:, 0] = column.dates(feature["day_first"])[0]
                 else:
-                    out[:, 0] = column.numbers(feature["unit"])
+                    out[:, 0] = column.numbers(feature["unit"], feature.get("decimal"))
                 if missing := int(np.count_nonzero(gaps := np.isnan(out))):
                     out[gaps] = feature["fill"]
             if missing:
@@ -164,18 +164,35 @@ class TableEncoder(Transformer):
                     f"It has {listed(table.names, 4 if len(table.names) > 40 else 12)}."
                 )
             return [at for at in found if at is not None]
+        return self._match_by_order(table)
+
+    def _match_by_order(self, table: Table) -> list[int]:
         positions = [feature["position"] for feature in self.features_]
         layouts = {len(positions): list(range(len(positions)))}
         if self.label_ is not None:
             label = self.columns_.index(self.label_)
             layouts[len(self.columns_) - 1] = [at - (at > label) for at in positions]
         layouts[len(self.columns_)] = positions
-        if len(table.names) not in layouts:
-            raise ValueError(
-                f"{table.source} has {len(table.names)} columns, but the model, which matches "
-                f"them by position, takes {' or '.join(map(str, sorted(layouts)))}."
-            )
-        return layouts[len(table.names)]
+        ids = [at for at, name in enumerate(table.names) if _is_id(name, table.cells[at])]
+        places = [at for at in range(len(table.names)) if at not in ids]
+        if len(table.names) in layouts or len(places) not in layouts:
+            places = list(range(len(table.names)))
+        found = [places[at] for at in layouts.get(len(places), ())]
+        longer = (
+            layouts.get(len(places) + 1, found) if table.trailing and not table.named else found
+        )
+        if longer != found:
+            why = "cannot tell if each row's last separator starts a cell. Remove it, or add a ?"
+        elif clash := [table.names[at] for at in found if at in ids]:
+            why = f"would take the id {clash[0]!r} for a feature. Remove it, or fit with a header"
+        elif not found:
+            why = f"takes {' or '.join(map(str, sorted(layouts)))}"
+        else:
+            return found
+        raise ValueError(
+            f"{table.source} has {len(table.names)} columns, but the model, which matches them by "
+            f"position, {why}."
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output's columns, such as "size" and "hue=red"."""
@@ -263,6 +280,7 @@ def _learn(column: Column, forced: bool) -> dict[str, Any] | str:
     return {
         "kind": kind,
         **({"day_first": day_first} if kind == "date" else {"unit": unit}),
+        **({"decimal": column.decimal} if kind == "number" and column.decimal else {}),
         "fill": low / 2 + high / 2,  # The median, without overflow.
         "missing": len(values) - len(known),
     }

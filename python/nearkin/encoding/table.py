@@ -36,8 +36,10 @@ class Table:
         Columns that their source declares to be categories.
     is_test : ndarray of bool, or None
         The test rows, where the source has a training part and a test part.
-    blank_rows : int
-        Rows of bare separators that the reader skipped.
+    sep, trailing
+        The separator of a text file, and how many of them end each row.
+    blank_rows, joined_lines : int
+        Rows of bare separators that the reader skipped, and lines that continue a quoted cell.
     notes : tuple of str
         What the reader decided.
     """
@@ -52,7 +54,10 @@ class Table:
     day_first: bool | None = None
     categorical: frozenset[str] = frozenset()
     is_test: Array | None = None
+    sep: str | None = None
+    trailing: int = 0
     blank_rows: int = 0
+    joined_lines: int = 0
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -153,6 +158,7 @@ def concatenate(blocks: Sequence[Table]) -> Table:
         places=np.concatenate([block.places for block in blocks]),
         is_test=np.concatenate(tests) if tests else None,
         blank_rows=sum(block.blank_rows for block in blocks),
+        joined_lines=sum(block.joined_lines for block in blocks),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._arrays import Array, listed
 from ..datasets import read_table
 from ..encoding import Labels, Table, TableEncoder, read_labels
-from ..encoding.cells import is_id
+from ..encoding.cells import is_id, key_of
 from ..encoding.encoder import Encoded, tally
 from ..encoding.table import to_table
 from ..splitting import train_test_split
@@ -63,7 +63,9 @@ def read_examples(
         settings.log(f"Its own parts: {(~is_test).sum():,} to train, {is_test.sum():,} to test")
         train, held_out = train.take(~is_test), train.take(is_test) if is_test.any() else None
     if test is not None:
-        other = _read(test, settings, like=table.names if table.named else ())
+        words = (cells[:1000] for cells in table.cells if cells.dtype == object and not table.named)
+        known = {key_of(word) for column in words for word in column}
+        other = _read(test, settings, like=table.names if table.named else (), known=known)
         if other.is_test is not None:
             other = other[other.is_test]
             settings.log(f"Only its test part is used: {len(other):,} rows")
@@ -83,7 +85,7 @@ def _read(data: Any, settings: Settings, **options: Any) -> Table:
         data = read_table(data, **options, **settings.read)
     table = to_table(data)
     settings.log(f"Read {table.source}: {len(table):,} rows, {len(table.names):,} columns")
-    for note in (*table.notes, *blank_note(table.blank_rows)):
+    for note in (*table.notes, *line_notes(table.blank_rows, table.joined_lines)):
         settings.log(note)
     return table
 
@@ -110,9 +112,10 @@ def _labelled(table: Table, labels: Labels, settings: Settings) -> Examples:
     return Examples(table if len(labels.rows) == len(table) else table[labels.rows], labels.y)
 
 
-def blank_note(count: int) -> list[str]:
-    """The line, if any, that reports rows of bare separators."""
-    return [f"Blank rows skipped: {count:,}"] if count else []
+def line_notes(blank: int, joined: int) -> list[str]:
+    """What to report of a file's lines that made no row."""
+    counts = {"Blank rows skipped": blank, "Lines that continue a cell in quotes": joined}
+    return [f"{what}: {count:,}" for what, count in counts.items() if count]
 
 
 def matching_note(encoder: TableEncoder, table: Table) -> list[str]:

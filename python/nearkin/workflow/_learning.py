@@ -76,6 +76,7 @@ def evaluate(
     labels, train, held_out = read_examples(data, test, settings)
     if held_out is None:
         size, seed = 0.25 if test_size is None else test_size, seed or 0
+        size = int(size) if size > 1 and size % 1 == 0 else size  # A number of rows.
         train, held_out = split(train, labels.task, size, seed)
         settings.log(f"Split: {len(train.y):,} to train, {len(held_out.y):,} to test, seed {seed}")
     elif (test_size, seed) != (None, None):

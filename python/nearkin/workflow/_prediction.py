@@ -16,7 +16,7 @@ import numpy as np
 
 from .._arrays import Array, listed
 from .._atomic import PathLike, atomic_write, check_output
-from .._base import is_classifier
+from .._base import is_classifier, require
 from ..datasets import iter_table
 from ..encoding import Table, TableEncoder
 from ..encoding.cells import is_id
@@ -25,10 +25,11 @@ from ..encoding.encoder import Encoded
 from ..model_file import load
 from ..pipeline import Pipeline
 from . import _csv
-from ._examples import blank_note, gap_notes, matching_note
+from ._examples import gap_notes, line_notes, matching_note
 from ._settings import quiet
 
 _STEP_CELLS = 1_000_000  # Numbers in and out at once: more takes more memory, fewer more steps.
+_OTHER_FORMATS = (".gz", ".json", ".npy", ".npz", ".parquet", ".xls", ".xlsx", ".zip")
 _STEP_ROWS = 256  # The least, so that a search of wide rows still fills every core.
 
 
@@ -65,10 +66,14 @@ def predict(
     with contextlib.ExitStack() as stack:
         if isinstance(output, str | os.PathLike):
             check_output(output, data, saved)
+            other = os.fspath(output).lower().endswith(_OTHER_FORMATS)
+            require(not other, "The output", "named as the CSV that it is", os.fspath(output))
             output = stack.enter_context(atomic_write(output))
         predictor = _Predictor(model if saved is None else load(saved), proba, explain, n_jobs)
         options = {"n_jobs": n_jobs, "progress": partial(progress, "Predicting"), **(read or {})}
-        blocks = iter_table(data, like=predictor.names, verbatim=keep, **options)
+        blocks = iter_table(
+            data, like=predictor.names, known=predictor.known, verbatim=keep, **options
+        )
         first = next(stack.enter_context(contextlib.closing(blocks)))
         ids = {at for at, name in enumerate(first.names) if is_id(name)}
         kept = sorted(ids | first.positions(keep))
@@ -77,10 +82,10 @@ def predict(
             log(note)
         log(f"Copied to the output: {listed(copied) or 'no columns'}")
 
-        rows = blank = 0
+        rows = blank = joined = 0
         heading = _csv.header(copied + predictor.headings)
         for block in itertools.chain([first], blocks):
-            blank += block.blank_rows
+            blank, joined = blank + block.blank_rows, joined + block.joined_lines
             for start in range(0, len(block), predictor.step):
                 part = block[start : start + predictor.step]
                 text = _csv.lines([*(part.cells[at] for at in kept), *predictor.columns(part)])
@@ -88,7 +93,7 @@ def predict(
                 rows += len(part)
     for note in (
         f"Rows predicted: {rows:,}",
-        *blank_note(blank),
+        *line_notes(blank, joined),
         *gap_notes(predictor.gaps, "rows"),
     ):
         log(note)
@@ -114,6 +119,8 @@ class _Predictor:
         self.entry = (self.steps or [knn])[0]
         self.encoder = self.steps.pop(0) if isinstance(self.entry, TableEncoder) else None
         self.names = list(getattr(self.entry, "feature_names_in_", ()))
+        features = self.encoder.features_ if self.encoder else ()
+        self.known = {key for feature in features for key in feature.get("categories", ())}
         self.gaps = Encoded(np.empty(0), Counter(), Counter())
 
         places: Any = getattr(self.encoder, "places_", None)  # Of no use once rows have been added.
