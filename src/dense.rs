@@ -83,9 +83,9 @@ impl Dense {
         options.algorithm == Algorithm::Auto && !cheap && !large
     }
 
-    /// A guess at the cycles that `improved` takes.
+    /// A guess at the cycles that `improved` takes. Planning leaves the other threads idle.
     pub fn build_cycles(&self) -> usize {
-        self.shape.0 * (16 * self.width() + 400) + 1_000_000
+        self.shape.0 * (16 * self.width() + 400) + 10_000_000
     }
 
     /// Plans, and builds what the plan needs. `given` are the rows of `new`, if still at hand.
