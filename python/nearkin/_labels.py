@@ -19,6 +19,8 @@ from ._arrays import (
     refuse_complex,
 )
 
+_BAND = 1 << 16  # Labels handled at once: they stay in the cache, and Ctrl-C is heard between.
+
 
 def as_values(y: Any, name: str = "y") -> Array:
     """Finite float64 targets, 1-D or with a column for each output."""
@@ -117,11 +119,18 @@ def encode(labels: Array) -> tuple[Array, Array]:
         # Whole numbers in a short range need no sorting: each has a slot in a table.
         low, high = labels.min().item(), labels.max().item()
         if -(2**31) < low <= high < min(low + len(labels), 2**31):
-            slots = labels.astype(np.intp)
-            if labels.dtype.kind != "f" or (slots == labels).all():
+            codes, seen = np.empty(len(labels), np.int32), np.zeros(int(high) - int(low) + 1, bool)
+            bands = [slice(at, at + _BAND) for at in range(0, len(labels), _BAND)]
+            for band in bands:
+                slots = labels[band].astype(np.intp)
+                if labels.dtype.kind == "f" and (slots != labels[band]).any():
+                    break
                 slots -= int(low)
-                seen = np.bincount(slots) > 0
+                codes[band], seen[slots] = slots, True
+            else:
                 places = seen.cumsum(dtype=np.int32) - np.int32(1)
-                return (seen.nonzero()[0] + int(low)).astype(labels.dtype), places.take(slots)
+                for band in bands if not seen.all() else ():
+                    codes[band] = places.take(codes[band])
+                return (seen.nonzero()[0] + int(low)).astype(labels.dtype), codes
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels).astype(np.int32)
