@@ -16,8 +16,8 @@ import numpy as np
 import nearkin
 from harness import Report, Row, extra_memory, in_process, memory_mb, parser, select, timed
 
-# A Dask job is sized to take at least this long in one process.
-JOB_SECONDS = 11
+# A Dask job is sized to take about this long in one process.
+JOB_SECONDS = 14
 rng = np.random.default_rng(0)
 
 
@@ -57,21 +57,33 @@ def on_dask() -> list[Row]:
     model = nearkin.KNeighborsClassifier(10, n_jobs=2).fit(X.compute(), y.compute())
     trial = min(timed(partial(model.predict, rng.standard_normal((4000, 64))))[0] for _ in range(3))
     queries = normal(int(4000 * JOB_SECONDS / trial), 32, seed=2)
-    alone, expected = timed(partial(model.predict, queries.compute()))
-    rows = [row("one process, 2 threads", f"{len(queries):,} predictions, s", alone, "10 or more")]
+    here = queries.compute()
 
     address = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=2, threads_per_worker=1, **address):
         wait(queries := queries.persist())
         sharded = nearkin.dask.KNeighborsClassifier(10, n_jobs=1).fit(X, y)
-        # The first includes sending the model, and indexing it on both workers.
-        for name, predict in (
-            ("predict", partial(nearkin.dask.predict, model.set_params(n_jobs=1))),
-            ("sharded", sharded.predict),
-        ):
-            seconds, got = timed(lambda predict=predict: predict(queries).compute())
-            case, exact = f"2 one-thread workers, {name}", np.array_equal(got, expected)
-            rows.append(row(case, "% of one process", 100 * alone / seconds, "70 or more", exact))
+        calls = {
+            "alone": lambda: model.set_params(n_jobs=2).predict(here),
+            "predict": lambda: nearkin.dask.predict(model.set_params(n_jobs=1), queries).compute(),
+            "sharded": lambda: sharded.predict(queries).compute(),
+        }
+        best, answers = dict.fromkeys(calls, np.inf), {}
+        # In turns, so that a slow spell of the machine does not fall on one side.
+        for turn in range(3):
+            # To the workers this is a new model, so "predict" always pays to send and index it.
+            model.set_params(leaf_size=30 + turn)
+            for name, call in calls.items():
+                seconds, answers[name] = timed(call)
+                best[name] = min(best[name], seconds)
+    alone = best.pop("alone")
+    rows = [row("one process, 2 threads", f"{len(here):,} predictions, s", alone, "10 or more")]
+    for name, seconds in best.items():
+        case, exact = (
+            f"2 one-thread workers, {name}",
+            np.array_equal(answers[name], answers["alone"]),
+        )
+        rows.append(row(case, "% of one process", 100 * alone / seconds, "70 or more", exact))
     return rows
 
 

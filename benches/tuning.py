@@ -58,7 +58,10 @@ def run_leave_one_out() -> tuple[float, float]:
         nearkin.KNeighborsClassifier(), EUCLIDEAN, cv=nearkin.LeaveOneOut()
     )
     plain = nearkin.NearestNeighbors(n_neighbors=31)
-    return timed(lambda: search.fit(X, y))[0], timed(lambda: plain.fit(X).kneighbors(X))[0]
+    calls = (lambda: search.fit(X, y), lambda: plain.fit(X).kneighbors(X))
+    # In turns, so that a slow spell of the machine does not fall on one side.
+    ours, other = np.min([[timed(call)[0] for call in calls] for _ in range(3)], axis=0)
+    return float(ours), float(other)
 
 
 def main() -> None:
