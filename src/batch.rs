@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::buffer::{collected, filled};
 use crate::collect::{Collector, Neighbor};
-use crate::engine::{Habits, Share};
+use crate::engine::{Habits, Picked, Share};
 use crate::error::Result;
 use crate::index::Placed;
 use crate::pool::Job;
@@ -20,6 +20,8 @@ use crate::table::Table;
 
 /// Cycles of work in a task: trades balance against the cost of handing it out.
 const TASK_CYCLES: usize = 1_000_000;
+/// Longer tasks read less memory twice, so they grow once each thread has this many.
+const TASKS: usize = 24;
 /// The neighbours that a block's collectors may hold, which bounds their memory when k is large.
 const BLOCK_NEIGHBORS: usize = 1 << 16;
 /// With fewer queries than this for each thread, reading the rows costs more than comparing them.
@@ -48,6 +50,7 @@ pub struct Batch<'a> {
 struct Workspace {
     ids: Vec<u32>,
     entries: Vec<u64>,
+    homes: Vec<u32>,
     found: Vec<Collector>,
 }
 
@@ -56,7 +59,7 @@ thread_local!(static SPARE: Cell<(Vec<u32>, Vec<Collector>)> = Cell::default());
 impl Default for Workspace {
     fn default() -> Self {
         let (ids, found) = SPARE.take();
-        Self { ids, entries: Vec::new(), found }
+        Self { ids, entries: Vec::new(), homes: Vec::new(), found }
     }
 }
 
@@ -92,14 +95,15 @@ impl Batch<'_> {
                 .try_for_each(|block| self.share_rows(block, threads, lone_cycles, deliver));
         }
 
-        let per_task = (TASK_CYCLES / habits.cycles).max(habits.block);
+        let task_cycles = (cycles / (TASKS * threads)).clamp(TASK_CYCLES, 8 * TASK_CYCLES);
+        let per_task = (task_cycles / habits.cycles).max(habits.block);
         let tasks = count.div_ceil(per_task).next_multiple_of(threads).min(count);
         let runs = if habits.has_homes && count > FEWEST_SORTED {
             self.sorted_runs(&range, cycles)?
         } else {
             Vec::new()
         };
-        self.job.each_with(cycles, 0..tasks, |Workspace { ids, entries, found }, number| {
+        self.job.each_with(cycles, 0..tasks, |Workspace { ids, entries, homes, found }, number| {
             let share = Share { number, of: tasks };
             ids.clear();
             if runs.is_empty() {
@@ -110,6 +114,8 @@ impl Batch<'_> {
                 runs.chunks(RUN).for_each(|run| entries.extend(&run[share.of_range(0..run.len())]));
                 sort_roughly(entries)?;
                 ids.extend(entries.iter().map(|&entry| entry as u32));
+                homes.clear();
+                homes.extend(entries.iter().map(|&entry| (entry >> 32) as u32));
             }
             let blocks = ids.len().div_ceil(habits.block);
             for number in 0..blocks {
@@ -117,8 +123,8 @@ impl Batch<'_> {
                 if let (Table::Dense(queries), false) = (self.queries, runs.is_empty()) {
                     queries.prefetch(&ids[block.end..ids.len().min(block.end + block.len())]);
                 }
-                let ids = &ids[block];
-                self.search(ids, Share::WHOLE, found)?;
+                let (ids, homes) = (&ids[block.clone()], homes.get(block).unwrap_or_default());
+                self.search(Picked { ids, homes }, Share::WHOLE, found)?;
                 ids.iter()
                     .zip(found.iter_mut())
                     .try_for_each(|(&id, found)| deliver(id as usize, found.finish()?))?;
@@ -161,7 +167,11 @@ impl Batch<'_> {
         let shares = Mutex::new(Vec::new());
         self.job.each(cycles, 0..threads, |number| {
             let mut found = Vec::new();
-            self.search(&ids, Share { number, of: threads }, &mut found)?;
+            self.search(
+                Picked { ids: &ids, homes: &[] },
+                Share { number, of: threads },
+                &mut found,
+            )?;
             shares.lock().unwrap_or_else(PoisonError::into_inner).push(found);
             Ok(())
         })?;
@@ -182,7 +192,8 @@ impl Batch<'_> {
     }
 
     /// Searches every part for a block of queries, with the first of these collectors.
-    fn search(&self, ids: &[u32], share: Share, found: &mut Vec<Collector>) -> Result<()> {
+    fn search(&self, mut picked: Picked, share: Share, found: &mut Vec<Collector>) -> Result<()> {
+        let ids = picked.ids;
         if found.first().is_some_and(|found| found.k() != self.k) {
             found.clear();
         }
@@ -197,12 +208,14 @@ impl Batch<'_> {
                 found.iter_mut().for_each(|found| found.set_base(*base));
                 engine.search(
                     self.queries,
-                    ids,
+                    picked,
                     if shares { share } else { Share::WHOLE },
                     found,
                     self.job,
                 )?;
             }
+            // Only the first part was asked for them.
+            picked.homes = &[];
         }
         Ok(())
     }

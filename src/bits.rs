@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::buffer::{Buffer, filled};
 use crate::collect::{Collector, OFFER as TILE};
 use crate::distance::{Binary, Distance, Formula};
-use crate::engine::{Engine, Habits, Share};
+use crate::engine::{Engine, Habits, Picked, Share};
 use crate::error::Result;
 use crate::matrix::{Matrix, Store, Survey, task_rows};
 use crate::pool::Job;
@@ -169,7 +169,7 @@ impl Engine for Bits {
     fn search(
         &self,
         queries: &Table,
-        ids: &[u32],
+        Picked { ids, .. }: Picked,
         share: Share,
         found: &mut [Collector],
         job: &Job,

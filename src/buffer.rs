@@ -26,11 +26,14 @@ pub fn allocated(bytes: usize) -> Result<()> {
     if unchecked < HEADROOM / 4 { Ok(UNCHECKED.set(unchecked)) } else { check_headroom() }
 }
 
+#[inline(always)]
 pub fn reserve<T>(vec: &mut Vec<T>, more: usize) -> Result<()> {
+    if vec.capacity() - vec.len() >= more { Ok(()) } else { grow(vec, more) }
+}
+
+#[inline(never)]
+fn grow<T>(vec: &mut Vec<T>, more: usize) -> Result<()> {
     let before = vec.capacity();
-    if before - vec.len() >= more {
-        return Ok(());
-    }
     vec.try_reserve(more).map_err(|_| Error::Memory(more.saturating_mul(size_of::<T>())))?;
     allocated((vec.capacity() - before) * size_of::<T>()).inspect_err(|_| vec.shrink_to(before))
 }

@@ -1,22 +1,23 @@
 //! The best rows seen so far for one query: its k nearest, or all within a limit.
 //!
-//! Every search offers rows to a [`Collector`] and asks it what can still matter. Rows that may
-//! matter are appended to a buffer, which is cut back to k when it fills. For small k a "ladder"
-//! follows the k-th key after every row without a branch: each of its sorted rungs holds the top
-//! bits of a key, and the place of that key in the buffer.
+//! Every search offers rows to a [`Collector`] and asks it what can still matter. For k = 1 it
+//! keeps the best so far, and for another small k, rows that may matter go on a ladder. Otherwise they are appended to a buffer, which is cut back
+//! to k when it fills.
+
+use std::hint::select_unpredictable;
 
 use crate::buffer::{filled, reserve, resize};
 use crate::error::{Error, Result};
+use crate::ladder::{Ladder, PLACES, RUNGS};
 use crate::select::threshold;
-use crate::simd::{Simd, with};
+use crate::simd::{Network, Simd, above, with};
 
 /// The most rows in one offer.
 pub const OFFER: usize = 32;
-const RUNGS: usize = 16;
+/// Up to this many rows of an offer climb the ladder one at a time.
+const FEW_MARKS: u32 = 6;
 /// Fewer neighbours than this are simply sorted.
 const FEWEST_BUCKETED: usize = 16;
-/// The bits of a rung that hold a place in the buffer.
-const PLACE: u32 = 127;
 
 /// A key is a distance before its final root. It is never negative or NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,18 +34,26 @@ impl Neighbor {
     }
 }
 
-/// The top bits of a key, which order as the keys do.
+/// The places of the bits that are set, ascending.
 #[inline(always)]
-fn coarse(key: f64) -> u32 {
-    (key.to_bits() >> 31) as u32
+fn ones(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let place = (bits != 0).then_some(bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(place)
+        },
+    )
 }
 
 pub struct Collector {
-    ladder: [u32; RUNGS],
+    /// Where there is one, `found` is only its scratch.
+    ladder: Option<Box<Ladder>>,
     k: usize,
     /// No larger key can matter.
     limit: f64,
-    /// Nothing that ranks after this can matter. Only a cut updates it.
+    /// Nothing that ranks after this can matter. Only a cut updates it, unless k is 1.
     worst: Neighbor,
     /// Added to the rows offered: an index has several parts, each numbered from 0.
     base: u32,
@@ -63,10 +72,9 @@ const NOBODY: Neighbor = Neighbor { key: f64::INFINITY, row: u32::MAX };
 impl Collector {
     /// `k` is `usize::MAX` to keep every row within the limit.
     pub fn new(k: usize) -> Result<Self> {
-        let room =
-            if k < RUNGS || k == usize::MAX { PLACE as usize + 1 + RUNGS } else { 2 * k + OFFER };
+        let room = if (2..RUNGS).contains(&k) || k == usize::MAX { PLACES } else { 2 * k + OFFER };
         let mut collector = Self {
-            ladder: [u32::MAX; RUNGS],
+            ladder: (2..RUNGS).contains(&k).then(|| Box::new(Ladder::new(k))),
             k,
             limit: 0.0,
             worst: NOBODY,
@@ -86,13 +94,13 @@ impl Collector {
     }
 
     /// Makes ready for a new query, for which no key above `limit` matters.
+    #[inline(always)]
     pub fn restart(&mut self, limit: f64) {
-        (self.ladder, self.len, self.base) = ([u32::MAX; RUNGS], 0, 0);
+        if let Some(ladder) = &mut self.ladder {
+            ladder.clear();
+        }
+        (self.len, self.base, self.full) = (0, 0, self.k.min(self.found.len() - OFFER));
         (self.limit, self.worst) = (limit, Neighbor { key: limit, ..NOBODY });
-        self.full = match self.k {
-            ..RUNGS => PLACE as usize + 1 - OFFER,
-            k => k.min(self.found.len() - OFFER),
-        };
     }
 
     pub fn set_base(&mut self, base: u32) {
@@ -111,17 +119,14 @@ impl Collector {
     /// Learns that k rows, which will be offered, have keys of at most `limit`.
     #[inline(always)]
     pub fn tighten(&mut self, limit: f64) {
-        self.limit = self.limit.min(limit);
+        self.limit = if limit < self.limit { limit } else { self.limit };
     }
 
     /// Whether rows from `first_row` on, with keys of `bound` or more, cannot matter. The row
     /// number keeps ties without visiting every duplicate.
     #[inline(always)]
     pub fn excludes(&mut self, bound: f64, first_row: u32) -> bool {
-        if self.k < RUNGS
-            && self.len > self.k
-            && coarse(bound) | PLACE == self.ladder[self.k - 1] | PLACE
-        {
+        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(bound)) {
             self.cut();
         }
         bound > self.limit
@@ -131,7 +136,7 @@ impl Collector {
     /// Offers one row. A NaN key is dropped.
     #[inline(always)]
     pub fn offer<S: Simd>(&mut self, s: S, key: f64, row: u32) {
-        self.offer_marked(s, &[key], &[row], u32::from(key <= self.limit));
+        self.offer_marked(s, &[key], &[row], 1, u32::from(key <= self.limit));
     }
 
     /// Offers the first `count` of `W` rows. NaN keys are dropped.
@@ -143,48 +148,66 @@ impl Collector {
         rows: &[u32; W],
         count: usize,
     ) {
-        if W == OFFER && self.len == 0 && count >= W {
-            self.tighten(first_limit(keys, self.k));
+        if W == OFFER && self.k == 1 && self.limit == f64::INFINITY && count >= W {
+            self.tighten(above_least(s.network(), keys));
         }
         let present = ((1u64 << count.min(W)) - 1) as u32;
-        self.offer_marked(s, keys, rows, s.keys_at_most(keys, self.limit) & present);
+        self.offer_marked(s, keys, rows, count, s.keys_at_most(keys, self.limit) & present);
     }
 
+    /// `marks` has the rows within the limit.
     #[inline(always)]
     fn offer_marked<S: Simd, const W: usize>(
         &mut self,
         s: S,
         keys: &[f64; W],
         rows: &[u32; W],
+        count: usize,
         mut marks: u32,
     ) {
         const { assert!(W <= OFFER) };
         if marks == 0 {
             return;
         }
-        let (mut ladder, mut len) = (self.ladder, self.len);
-        let (found, worst, base, small) =
-            (&mut self.found[..], self.worst, self.base, self.k < RUNGS);
-        while marks != 0 {
-            let i = marks.trailing_zeros() as usize % W;
-            marks &= marks - 1;
-            let (key, row) = (keys[i], rows[i] + base);
-            if key.to_bits() == worst.key.to_bits() && row > worst.row {
-                continue;
+        let (worst, base) = (self.worst, self.base);
+        if self.k == 1 {
+            for i in ones(marks) {
+                let other = Neighbor { key: keys[i % W], row: rows[i % W] + base };
+                self.worst =
+                    select_unpredictable(other.rank() < self.worst.rank(), other, self.worst);
             }
-            if small {
-                ladder = s.insert(ladder, coarse(key) & !PLACE | len as u32);
+            return self.tighten(self.worst.key);
+        }
+        if worst.row != NOBODY.row && self.limit == worst.key {
+            // Without this, each tile of duplicates would fill the buffer.
+            for i in ones(marks) {
+                marks ^=
+                    u32::from((keys[i % W] == worst.key) & (rows[i % W] + base > worst.row)) << i;
             }
-            found[len] = Neighbor { key, row };
+        }
+        let many = W == OFFER && count >= W && marks.count_ones() > FEW_MARKS;
+        let marked = ones(marks).map(
+            #[inline(always)]
+            |i| Neighbor { key: keys[i % W], row: rows[i % W] + base },
+        );
+        if let Some(ladder) = &mut self.ladder {
+            if many {
+                ladder.merge(s.network(), keys, rows, base);
+            } else {
+                ladder.insert(s, marked);
+            }
+            self.limit = if ladder.limit() < self.limit { ladder.limit() } else { self.limit };
+            if ladder.is_full() {
+                self.cut();
+            }
+            return;
+        }
+        let (found, mut len) = (&mut self.found[..], self.len);
+        for neighbor in marked {
+            found[len] = neighbor;
             len += 1;
         }
-        (self.ladder, self.len) = (ladder, len);
-        if small {
-            // The largest key with the k-th rung's top bits: NaN while that rung is empty.
-            let above =
-                f64::from_bits(u64::from(self.ladder[self.k - 1] | PLACE) << 31 | (u64::MAX >> 33));
-            self.limit = if above < self.limit { above } else { self.limit };
-        }
+        self.len = len;
         if len >= self.full {
             self.make_room_with(s);
         }
@@ -199,10 +222,8 @@ impl Collector {
     #[inline(always)]
     fn make_room(&mut self) {
         if self.len >= self.k {
-            if self.k >= RUNGS {
-                self.thin();
-            }
-            if self.k < RUNGS || self.len > self.k + self.k / 4 + 2 {
+            self.thin();
+            if self.len > self.k + self.k / 4 + 2 {
                 self.cut();
             }
             self.full = self.full.max(self.k + self.k / 2);
@@ -218,14 +239,12 @@ impl Collector {
     #[inline(always)]
     fn thin(&mut self) {
         let found = &mut self.found[..self.len];
-        if self.k >= RUNGS {
-            self.tops.resize(found.len(), 0);
-            for (top, neighbor) in self.tops.iter_mut().zip(&*found) {
-                *top = (neighbor.key.to_bits() >> 32) as i32;
-            }
-            let top = threshold(&self.tops, self.k) as u64;
-            self.limit = self.limit.min(f64::from_bits(top << 32 | u64::from(u32::MAX)));
+        self.tops.resize(found.len(), 0);
+        for (top, neighbor) in self.tops.iter_mut().zip(&*found) {
+            *top = (neighbor.key.to_bits() >> 32) as i32;
         }
+        let top = threshold(&self.tops, self.k) as u64;
+        self.limit = self.limit.min(f64::from_bits(top << 32 | u64::from(u32::MAX)));
         let (limit, mut kept) = (self.limit, 0);
         for i in 0..found.len() {
             let neighbor = found[i];
@@ -238,8 +257,9 @@ impl Collector {
     /// Keeps the best k, and learns the worst of them exactly.
     #[inline(never)]
     fn cut(&mut self) {
-        if self.k < RUNGS {
-            self.sort_few();
+        if let Some(ladder) = &mut self.ladder {
+            self.len = ladder.best(self.limit, &mut self.found);
+            ladder.refill(&self.found[..self.len]);
         } else if self.len >= self.k {
             self.found[..self.len].select_nth_unstable_by_key(self.k - 1, Neighbor::rank);
         }
@@ -247,64 +267,45 @@ impl Collector {
             self.worst = self.found[self.k - 1];
             (self.limit, self.len) = (self.limit.min(self.worst.key), self.k);
         }
-        self.rebuild_ladder();
-    }
-
-    /// Orders the rows that may be among a small k, and drops the others.
-    fn sort_few(&mut self) {
-        let edge = self.ladder[self.k - 1] | PLACE;
-        let tied = self.ladder.iter().filter(|&&rung| rung <= edge).count().min(self.len);
-        if tied < RUNGS {
-            // The ladder holds them all, and only ties can be out of order.
-            let (found, spare) = self.found.split_at_mut(PLACE as usize + 1);
-            let climbed = climb(&self.ladder[..tied], found, spare);
-            found[..tied].copy_from_slice(climbed);
-            self.len = tied;
-        } else {
-            self.thin();
-        }
-        self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
-    }
-
-    /// The rows must be in order.
-    fn rebuild_ladder(&mut self) {
-        if self.k < RUNGS {
-            let found = &self.found[..self.len];
-            let rung =
-                |i: usize| found.get(i).map_or(u32::MAX, |n| coarse(n.key) & !PLACE | i as u32);
-            self.ladder = std::array::from_fn(rung);
-        }
     }
 
     /// Drops the rows of the current part, which will all be offered again. The limit still holds.
+    /// For k = 1, a row that comes twice does no harm.
     pub fn forget_part(&mut self) {
+        if let Some(ladder) = &self.ladder {
+            self.len = ladder.all(self.limit, &mut self.found);
+        }
         let mut kept = 0;
         for i in 0..self.len {
             self.found[kept] = self.found[i];
             kept += usize::from(self.found[i].row < self.base);
         }
-        self.len = kept;
         self.found[..kept].sort_unstable_by_key(Neighbor::rank);
-        self.rebuild_ladder();
+        self.len = kept.min(self.k);
+        if let Some(ladder) = &mut self.ladder {
+            ladder.refill(&self.found[..self.len]);
+        }
         self.cut();
     }
 
     /// The neighbours, in order.
+    #[inline(always)]
     pub fn finish(&mut self) -> Result<&[Neighbor]> {
+        if self.k == 1 {
+            return Ok(
+                &std::slice::from_ref(&self.worst)[..usize::from(self.worst.row != NOBODY.row)]
+            );
+        }
+        let Some(ladder) = &self.ladder else { return self.sort() };
+        let count = ladder.best(self.limit, &mut self.found);
+        Ok(&self.found[..count])
+    }
+
+    fn sort(&mut self) -> Result<&[Neighbor]> {
         if let Some(error) = self.failure.take() {
             return Err(error);
         }
         let count = self.len.min(self.k);
-        let distinct =
-            |ladder: &[u32]| ladder.windows(2).fold(true, |all, w| all & (w[0] ^ w[1] > PLACE));
-        if self.k < RUNGS && distinct(&self.ladder[..=count]) {
-            let (found, spare) = self.found.split_at_mut(PLACE as usize + 1);
-            return Ok(climb(&self.ladder[..count], found, spare));
-        }
-        if self.k < RUNGS {
-            self.sort_few();
-            return Ok(&self.found[..count.min(self.len)]);
-        }
         if self.len < FEWEST_BUCKETED {
             self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
             return Ok(&self.found[..count.min(self.len)]);
@@ -316,30 +317,14 @@ impl Collector {
     }
 }
 
-/// Copies the neighbours on these rungs to `out`, in their order.
+/// A key a little above the least of these. It is NaN if they all are.
 #[inline(always)]
-fn climb<'a>(rungs: &[u32], found: &[Neighbor], out: &'a mut [Neighbor]) -> &'a [Neighbor] {
-    for (neighbor, rung) in out.iter_mut().zip(rungs) {
-        *neighbor = found[(rung & PLACE) as usize];
-    }
-    &out[..rungs.len()]
-}
-
-/// A key that at least k of a whole tile's do not exceed: the largest of the least keys in k or
-/// more buckets. It is NaN if that is not worth finding, or if a bucket has no key.
-#[inline(always)]
-fn first_limit<const W: usize>(keys: &[f64; W], k: usize) -> f64 {
-    if k > 8 {
-        return f64::NAN;
-    }
+fn above_least<const W: usize>(n: impl Network, keys: &[f64; W]) -> f64 {
     let mut least = [u32::MAX; 8];
-    for keys in keys.as_chunks::<8>().0 {
-        least = std::array::from_fn(|i| least[i].min((keys[i].to_bits() >> 32) as u32));
+    for &eight in keys.as_chunks().0 {
+        [least, _] = n.order([least, n.label(eight, 0, 7)]);
     }
-    let join = |a: u32, b: u32, buckets: usize| if k > buckets { a.max(b) } else { a.min(b) };
-    let fours: [u32; 4] = std::array::from_fn(|i| join(least[i], least[i + 4], 4));
-    let top = join(join(fours[0], fours[2], 2), join(fours[1], fours[3], 2), 1);
-    f64::from_bits(u64::from(top) << 32 | u64::from(u32::MAX))
+    above(n.least(least) | 7)
 }
 
 /// Puts the first `count` of `found` in order, at the start of `out`. Keys are dealt into buckets
@@ -384,5 +369,42 @@ fn sort_first(count: usize, found: &[Neighbor], out: &mut [Neighbor], scratch: &
             at -= 1;
         }
         out[at] = neighbor;
+    }
+}
+
+#[test]
+fn fuzz_offers_of_keys_that_nearly_tie() {
+    use crate::simd::{Isa, dispatch};
+    let rounds = std::env::var("NEARKIN_FUZZ_ROUNDS").map_or(600, |rounds| rounds.parse().unwrap());
+    for (isa, seed) in
+        Isa::allowed().unwrap().into_iter().flat_map(|isa| (0..rounds).map(move |seed| (isa, seed)))
+    {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (k, steps) = (random.usize(1..20), 1 << random.u32(..10));
+        let step = [f64::EPSILON, 1e-5, 1e-3, 1.0][random.usize(..4)];
+        let (mut found, mut all) = (Collector::new(k).unwrap(), Vec::new());
+        let limit = if random.bool() { f64::INFINITY } else { 1.0 + step * f64::from(steps / 8) };
+        found.restart(limit);
+        let mut tiles: Vec<u32> = (0..random.u32(..30)).collect();
+        random.shuffle(&mut tiles);
+        for tile in tiles {
+            let keys: [f64; OFFER] = std::array::from_fn(|_| match random.usize(..40) {
+                0 => -f64::NAN,
+                1 => f64::INFINITY,
+                _ => 1.0 + step * f64::from(random.u32(..steps)),
+            });
+            let rows = std::array::from_fn(|i| tile * OFFER as u32 + i as u32);
+            let count = random.usize(..3 * OFFER);
+            let offered =
+                keys.iter().zip(rows).take(count).map(|(&key, row)| Neighbor { key, row });
+            all.extend(offered.filter(|neighbor| neighbor.key <= limit));
+            let least = keys.into_iter().fold(f64::INFINITY, f64::min);
+            if random.bool() || !found.excludes(least, rows[0]) {
+                dispatch!(isa, s => found.offer_tile(s, &keys, &rows, count));
+            }
+        }
+        all.sort_by_key(Neighbor::rank);
+        all.truncate(k);
+        assert_eq!(found.finish().unwrap(), all, "seed {seed}, {}", isa.name());
     }
 }

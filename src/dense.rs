@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::buffer::{Buffer, collected, filled, resize};
 use crate::collect::Collector;
 use crate::distance::{Distance, Embedding, Scale};
-use crate::engine::{Engine, Habits, Share};
+use crate::engine::{Engine, Habits, Picked, Share};
 use crate::error::{Error, Result};
 use crate::index::{Algorithm, Options};
 use crate::matrix::{Matrix, Store, Survey, TASK_VALUES};
@@ -22,6 +22,9 @@ use crate::tree::{self, Bound, Tree};
 
 /// The bytes of queries in a block: trades reuse of the rows against staying in cache.
 const BLOCK_BYTES: usize = 2 << 20;
+
+/// A tree of no more values than this stays in the cache, in whatever order the queries come.
+const CACHED_VALUES: usize = 1 << 17;
 
 /// Up to this many features a tree is nearly always chosen, and is cheap, so a fit builds it.
 const CHEAP_TREE_FEATURES: usize = 15;
@@ -188,7 +191,7 @@ impl Dense {
 
     fn search_points(
         &self,
-        points: &[f64],
+        (points, homes): (&[f64], &[u32]),
         share: Share,
         found: &mut [Collector],
         job: &Job,
@@ -208,7 +211,9 @@ impl Dense {
                 screen.search(points, &self.distance, share, &mut queries, job)?
             }
             Way::Tree(tree, p) => {
-                tree.search(self.isa, &self.distance, *p, &mut queries, job).map(|_work| ())?
+                let homes = if homes.len() == queries.len() { homes } else { &[] };
+                tree.search(self.isa, (&self.distance, *p), (&mut queries, homes), job)
+                    .map(|_work| ())?
             }
         }
         if share.number == 0 && !self.blanks.is_empty() {
@@ -255,7 +260,11 @@ impl Engine for Dense {
         let (block, shares, has_homes) = match &self.way {
             Way::Scan(_) => (96, true, false),
             Way::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
-            Way::Tree(..) => ((50_000_000 / self.cycles.max(1)).clamp(1, 32), false, true),
+            Way::Tree(..) => (
+                (50_000_000 / self.cycles.max(1)).clamp(1, 16),
+                false,
+                self.shape.0 * self.width() > CACHED_VALUES,
+            ),
         };
         // Few rows are soon read again, so the queries had better stay in the cache.
         let bytes = (self.shape.0 * self.width() / 4).clamp(BLOCK_BYTES / 8, BLOCK_BYTES);
@@ -296,11 +305,11 @@ impl Engine for Dense {
     fn search(
         &self,
         queries: &Table,
-        ids: &[u32],
+        Picked { ids, homes }: Picked,
         share: Share,
         found: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        self.embed(queries, ids, |points| self.search_points(points, share, found, job))
+        self.embed(queries, ids, |points| self.search_points((points, homes), share, found, job))
     }
 }

@@ -23,6 +23,14 @@ impl Share {
     }
 }
 
+/// Some queries of a table.
+#[derive(Clone, Copy)]
+pub struct Picked<'a> {
+    pub ids: &'a [u32],
+    /// What `homes` gave for them, or nothing.
+    pub homes: &'a [u32],
+}
+
 /// What the batch driver needs to know to share out the work.
 #[derive(Clone, Copy)]
 pub struct Habits {
@@ -51,12 +59,12 @@ pub trait Engine: Send + Sync {
         Ok(())
     }
 
-    /// For each query in `ids`, offers its collector every row of the share that may matter,
+    /// For each picked query, offers its collector every row of the share that may matter,
     /// once, with its reference key. The queries have been checked, and are of this engine's kind.
     fn search(
         &self,
         queries: &Table,
-        ids: &[u32],
+        picked: Picked,
         share: Share,
         found: &mut [Collector],
         job: &Job,

@@ -81,7 +81,10 @@ impl Index {
     pub fn appended(&self, rows: &Table, job: &Job) -> Result<Self> {
         let total = self.shape().0 + rows.shape().0;
         require!(total <= MOST_ROWS, "an index holds at most {MOST_ROWS} rows, got {total}");
-        let mut index = Self { survey: self.survey.and(self.check(rows, job)?), ..self.clone() };
+        let mut index = Self {
+            survey: self.survey.and(self.check(rows, Survey::default(), job)?),
+            ..self.clone()
+        };
         let mut start = self.shape().0;
         if start == total {
             return Ok(index);
@@ -134,7 +137,7 @@ impl Index {
     }
 
     /// Refuses rows or queries that do not suit this index.
-    pub(crate) fn check(&self, rows: &Table, job: &Job) -> Result<Survey> {
+    pub(crate) fn check(&self, rows: &Table, known: Survey, job: &Job) -> Result<Survey> {
         let features = rows.shape().1;
         require!(
             features == self.features,
@@ -142,7 +145,7 @@ impl Index {
             self.features
         );
         if self.sparse { rows.sparse().map(drop) } else { rows.dense().map(drop) }?;
-        rows.check(&self.distance, self.isa, job)
+        rows.check(known, &self.distance, self.isa, job)
     }
 
     pub fn shape(&self) -> (usize, usize) {

@@ -9,6 +9,7 @@ mod distance;
 mod engine;
 mod error;
 mod index;
+mod ladder;
 mod matrix;
 mod part;
 mod plan;

@@ -95,6 +95,20 @@ impl Survey {
         Self((not_u8 | not_f32 << 1 | wild << 2 | nan << 3) as u8)
     }
 
+    /// As `and` with the survey of these values, but quicker once no narrower type is possible.
+    #[inline(always)]
+    fn with<T: Element>(self, values: &[T]) -> Self {
+        let widest = if size_of::<T>() > 4 { Self::WIDE.0 } else { Self::NOT_U8 };
+        let is_usual = |size: f64| {
+            (size <= *Self::TAME.end()) & ((size >= *Self::TAME.start()) | (size == 0.0))
+        };
+        let odd = values.iter().map(|value| u64::from(!is_usual(value.widen().abs())));
+        if self.0 & widest == widest && odd.fold(0, |any, odd| any | odd) == 0 {
+            return self;
+        }
+        self.and(Self::of(values))
+    }
+
     pub fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -152,28 +166,35 @@ impl Matrix<'_> {
         each_view!(self, view => rows.iter().for_each(|&row| prefetch(&view[[row as usize, 0]])))
     }
 
-    pub fn survey(&self, isa: Isa, job: &Job) -> Result<Survey> {
-        fn survey<T: Element>(view: &ArrayView2<T>, isa: Isa, job: &Job) -> Result<Survey> {
-            let all = AtomicU8::new(0);
+    /// Adds these values to what is `known`.
+    pub fn survey(&self, known: Survey, isa: Isa, job: &Job) -> Result<Survey> {
+        fn survey<T: Element>(
+            view: &ArrayView2<T>,
+            known: Survey,
+            isa: Isa,
+            job: &Job,
+        ) -> Result<Survey> {
+            let with = |known: Survey, values: &[T]| dispatch!(isa, _ => values.chunks(1024).fold(known, #[inline(always)] |known, values| known.with(values)));
+            if let Some(values) = view.as_slice().filter(|values| values.len() <= TASK_VALUES) {
+                return Ok(with(known, values));
+            }
+            let all = AtomicU8::new(known.0);
             // The order does not matter here, so Fortran order is read as it lies.
             let view = if view.t().is_standard_layout() { view.t() } else { view.view() };
-            job.each(
-                view.len(),
-                view.axis_chunks_iter(Axis(0), task_rows(view.ncols())),
-                |part| {
-                    let part = part.as_standard_layout();
-                    all.fetch_or(
-                        dispatch!(isa, _ => Survey::of(part.as_slice().unwrap_or_default())).0,
-                        Relaxed,
-                    );
-                    Ok(())
-                },
-            )?;
+            let parts = view.axis_chunks_iter(Axis(0), task_rows(view.ncols()));
+            job.each(view.len(), parts, |part| {
+                let part = part.as_standard_layout();
+                all.fetch_or(
+                    with(Survey(all.load(Relaxed)), part.as_slice().unwrap_or_default()).0,
+                    Relaxed,
+                );
+                Ok(())
+            })?;
             Ok(Survey(all.into_inner()))
         }
         match self {
-            Self::U8(_) => Ok(Survey::default()),
-            _ => each_view!(self, view => survey(view, isa, job)),
+            Self::U8(_) => Ok(known),
+            _ => each_view!(self, view => survey(view, known, isa, job)),
         }
     }
 }

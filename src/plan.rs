@@ -63,7 +63,7 @@ pub fn choose(problem: &Problem, algorithm: Algorithm, job: &Job) -> Result<(Cho
     let k = problem.k.min(count) as f64;
     // A scan is offered about k ln(n / k) rows that it must keep for a while.
     let scanning = count as f64 * row_cycles(problem.distance, width)
-        + 25.0 * k * (1.0 + (count as f64 / k.max(1.0)).max(1.0).ln());
+        + 25.0 * k * (3.0 + (count as f64 / k.max(1.0)).max(1.0).ln());
     let power = problem.distance.power();
     if matches!(algorithm, Algorithm::KdTree | Algorithm::BallTree) {
         require!(
@@ -170,7 +170,7 @@ impl Problem<'_> {
             let mut work = crate::tree::Work::default();
             // A probe that is in the sample finds itself, as a fresh query would not.
             self.answer(&probes, k + 1, |queries| {
-                Ok(work = tree.search(self.isa, self.distance, p, queries, job)?)
+                Ok(work = tree.search(self.isa, (self.distance, p), (queries, &[]), job)?)
             })?;
             let row = self.distance.term_cycles() * width as f64;
             let cycles =

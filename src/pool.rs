@@ -3,6 +3,7 @@
 //! The calling thread always works, and helpers from a rayon pool join it when the work repays
 //! waking them. No global lock is ever waited for, so none can hang a forked child.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -14,6 +15,10 @@ use crate::error::{Error, Result};
 
 /// Cycles of work that repay waking one more thread.
 const CYCLES_PER_THREAD: usize = 150_000;
+/// The same for a helper that is still awake.
+const CYCLES_PER_WAKEFUL_THREAD: usize = 20_000;
+/// How long a helper stays awake for more work. Waking it again costs about as much.
+const LINGER: Duration = Duration::from_micros(100);
 /// Cycles of work beside which two system calls cost nothing.
 const LONG_CYCLES: usize = 2_000_000;
 /// Trades the delay of Ctrl-C against taking the GIL back.
@@ -62,7 +67,7 @@ pub fn environment_limit() -> usize {
 
 /// `available_parallelism` reads files, so each thread keeps its answer for a moment.
 fn cores() -> usize {
-    thread_local!(static KNOWN: std::cell::Cell<Option<(u32, Instant, usize)>> = const { std::cell::Cell::new(None) });
+    thread_local!(static KNOWN: Cell<Option<(u32, Instant, usize)>> = const { Cell::new(None) });
     let process = std::process::id();
     match KNOWN.get() {
         Some((id, time, cores)) if id == process && time.elapsed() < POLL_EVERY => cores,
@@ -81,6 +86,8 @@ pub type Poll<'a> = &'a (dyn Fn(usize) -> bool + Sync);
 pub struct Job<'a> {
     n_jobs: Option<isize>,
     threads: OnceLock<usize>,
+    /// Known once there has been work that is worth a wakeful helper.
+    follows_closely: OnceLock<bool>,
     poll: Poll<'a>,
     polled: Mutex<Option<Instant>>,
     answered: AtomicUsize,
@@ -93,6 +100,7 @@ impl<'a> Job<'a> {
         Self {
             n_jobs,
             threads: OnceLock::new(),
+            follows_closely: OnceLock::new(),
             poll,
             polled: Mutex::new(None),
             answered: AtomicUsize::new(0),
@@ -103,7 +111,9 @@ impl<'a> Job<'a> {
 
     /// The threads worth using for about this many cycles of work.
     pub fn threads(&self, cycles: usize) -> usize {
-        match cycles / CYCLES_PER_THREAD {
+        let is_short = (2 * CYCLES_PER_WAKEFUL_THREAD..64 * CYCLES_PER_THREAD).contains(&cycles);
+        let wakeful = is_short && *self.follows_closely.get_or_init(follows_closely);
+        match cycles / if wakeful { CYCLES_PER_WAKEFUL_THREAD } else { CYCLES_PER_THREAD } {
             0 | 1 => 1,
             useful => useful.min(*self.threads.get_or_init(|| thread_count(self.n_jobs))),
         }
@@ -150,7 +160,7 @@ impl<'a> Job<'a> {
         work: impl Fn(&mut S, I::Item) -> Result<()> + Sync,
     ) -> Result<()> {
         let threads = self.threads(cycles).min(items.size_hint().1.unwrap_or(usize::MAX));
-        if cycles < CYCLES_PER_THREAD {
+        if threads <= 1 && cycles < CYCLES_PER_THREAD {
             let mut scratch = S::default();
             return items.into_iter().try_for_each(|item| work(&mut scratch, item));
         }
@@ -186,6 +196,7 @@ impl<'a> Job<'a> {
                 for working in std::iter::repeat_n(working, helpers.0) {
                     scope.spawn(move |_| {
                         run();
+                        rayon::spawn(linger);
                         drop(working);
                     });
                 }
@@ -202,6 +213,29 @@ impl<'a> Job<'a> {
         shared.unwrap_or_else(run);
         self.sharing.store(false, Relaxed);
         self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+thread_local!(static LAST_END: Cell<Option<Instant>> = const { Cell::new(None) });
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        if self.follows_closely.get().is_some() {
+            LAST_END.set(Some(Instant::now()));
+        }
+    }
+}
+
+/// Whether this thread makes its calls back to back, so that its helpers stay awake between them.
+fn follows_closely() -> bool {
+    LAST_END.get().is_some_and(|end| end.elapsed() < LINGER)
+}
+
+/// Keeps a helper awake until its pool has other work, or for a moment.
+fn linger() {
+    let start = Instant::now();
+    while rayon::yield_now() == Some(rayon::Yield::Idle) && start.elapsed() < LINGER {
+        std::thread::yield_now();
     }
 }
 

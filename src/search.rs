@@ -10,6 +10,7 @@ use crate::batch::{Batch, Begin, Deliver};
 use crate::collect::Neighbor;
 use crate::error::{Result, require};
 use crate::index::{Index, MOST_ROWS};
+use crate::matrix::Survey;
 use crate::pool::Job;
 use crate::simd::prefetch_all;
 use crate::table::Table;
@@ -36,8 +37,9 @@ impl<'a> Search<'a> {
         let queries = queries.map(Table::view);
         let count = queries.map_or(0, |queries| queries.shape().0);
         require!(count <= MOST_ROWS, "one call takes at most {MOST_ROWS} queries, got {count}");
+        // Queries are not stored, so nobody asks which narrower type would hold them.
         let survey = queries
-            .map_or(Ok(index.survey), |queries| index.check(&queries, job))?
+            .map_or(Ok(index.survey), |queries| index.check(&queries, Survey::WIDE, job))?
             .and(index.survey);
         let (sound_keys, can_vanish) =
             (index.distance.sound_keys(), index.distance.can_vanish(survey.tame()));
@@ -113,20 +115,27 @@ impl<'a> Search<'a> {
         (k, rooted): (usize, bool),
         mut take: impl FnMut(usize, f64, u32) -> Result<()>,
     ) -> Result<()> {
-        let (mut taken, mut key, mut distance) = (0, 0.0, 0.0);
-        for neighbor in self.others(query, neighbors).take(k) {
-            key = neighbor.key;
-            distance = if rooted { self.index.distance.root(key) } else { key };
+        let own = |neighbor: &Neighbor| neighbor.row == query as u32;
+        let gap = self.queries.is_none().then(|| neighbors.iter().position(own)).flatten();
+        // Checked values always give k neighbours.
+        let enough = neighbors.len() >= k + usize::from(gap.is_some());
+        require!(enough, "query {query} changed while it was being searched");
+        let at = |place: usize| neighbors[place + usize::from(place >= gap.unwrap_or(k))];
+        let mut distances = [0.0; 2];
+        for place in (0..k).step_by(2) {
+            let [a, b] = [at(place), at((place + 1).min(k - 1))];
+            distances =
+                if rooted { self.index.distance.roots([a.key, b.key]) } else { [a.key, b.key] };
             require!(
-                taken > 0 || !distance.is_nan(),
+                place > 0 || !distances[0].is_nan(),
                 "query {query} shares no column with any training row, so nan_euclidean finds it no neighbour"
             );
-            take(taken, distance, neighbor.row)?;
-            taken += 1;
+            take(place, distances[0], a.row)?;
+            if place + 1 < k {
+                take(place + 1, distances[1], b.row)?;
+            }
         }
-        // Checked values always give k neighbours.
-        require!(taken == k, "query {query} changed while it was being searched");
-        self.check_overflow(query, key, distance)
+        self.check_overflow(query, at(k - 1).key, distances[1])
     }
 
     /// `radii` holds one radius, or one for each query. The boundary is included.
@@ -197,6 +206,7 @@ impl<'a> Search<'a> {
     }
 
     /// A key that overflowed ranks last, so the answer is right unless it holds one.
+    #[inline(always)]
     fn check_overflow(&self, query: usize, key: f64, distance: f64) -> Result<()> {
         require!(
             (key <= *self.sound_keys.end() && distance < f64::INFINITY)

@@ -78,11 +78,11 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Surveys the values, and names the first that `distance` cannot take.
-    pub fn check(&self, distance: &Distance, isa: Isa, job: &Job) -> Result<Survey> {
+    /// Adds the values to a `known` survey, and names the first that `distance` cannot take.
+    pub fn check(&self, known: Survey, distance: &Distance, isa: Isa, job: &Job) -> Result<Survey> {
         match self {
             Self::Dense(matrix) => {
-                let survey = matrix.survey(isa, job)?;
+                let survey = matrix.survey(known, isa, job)?;
                 if !survey.tame() || (survey.has_nan() && !distance.takes_nan()) {
                     let mut values = filled(matrix.shape().1, 0.0)?;
                     for row in 0..matrix.shape().0 {
@@ -98,7 +98,7 @@ impl<'a> Table<'a> {
                 Ok(survey)
             }
             Self::Sparse(csr) => {
-                let (mut all, mut unchecked) = (Survey::default(), 0);
+                let (mut all, mut unchecked) = (known, 0);
                 for row in 0..csr.shape().0 {
                     let cells = csr.check_row(row)?;
                     let survey = Survey::of(cells.values);

@@ -83,9 +83,9 @@ class Index:
         self,
         queries: _Rows | None,
         k: int,
+        n_jobs: int | None = None,
         *,
         root: bool = True,
-        n_jobs: int | None = None,
         progress: _Progress = None,
     ) -> tuple[_Floats, _Ints]:
         """Distances (keys, if not ``root``) and row numbers, each of shape (queries, k)."""
@@ -108,8 +108,8 @@ class Index:
         queries: _Rows | None,
         k: int,
         ballot: Ballot,
-        *,
         n_jobs: int | None = None,
+        *,
         progress: _Progress = None,
     ) -> NDArray[Any]:
         """``ballot.count(*self.nearest(queries, k))``, in bounded memory."""

@@ -281,6 +281,15 @@ impl Distance {
         }
     }
 
+    /// As `root`. Two square roots take no longer than one.
+    #[inline(always)]
+    pub fn roots(&self, keys: [f64; 2]) -> [f64; 2] {
+        match self.root {
+            Root::Power(2.0) if !self.takes_nan() => whole(keys.map(f64::sqrt)),
+            _ => keys.map(|key| self.root(key)),
+        }
+    }
+
     /// A key no smaller than any whose root is within `radius`, or that underflowed.
     pub fn key_beyond(&self, radius: f64) -> f64 {
         let radius = radius * (1.0 + 1e-9);

@@ -1,10 +1,10 @@
 //! NumPy arrays in and out.
 
-use numpy::ndarray::{Dimension, IntoDimension};
+use numpy::ndarray::{self, Array2, ArrayView2, Dimension, IntoDimension};
 use numpy::prelude::*;
 use numpy::{
     Element, PyArray, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
-    PyReadwriteArray,
+    PyReadwriteArray, PyUntypedArray,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -18,12 +18,40 @@ use crate::{Csr, Index, Matrix, Rows, Table};
 
 pub type Array<'py> = Bound<'py, PyAny>;
 
-/// A borrow of a caller's rows.
+/// Below this many values, copying an array costs less than the numpy crate's record of a borrow.
+const FEW_VALUES: usize = 128;
+
+/// A caller's array, borrowed or copied.
+pub enum Held<'py, T: Element> {
+    Borrowed(PyReadonlyArray2<'py, T>),
+    Copied(Array2<T>),
+}
+
+impl<'py, T: Element> Held<'py, T> {
+    fn new(array: &Bound<'py, PyAny>) -> Option<Self> {
+        let array = array.cast::<PyArray2<T>>().ok().filter(|array| array.is_aligned())?;
+        if array.len() < FEW_VALUES && array.is_c_contiguous() {
+            return Array2::from_shape_vec(array.dims(), array.to_vec().ok()?)
+                .ok()
+                .map(Self::Copied);
+        }
+        array.try_readonly().ok().map(Self::Borrowed)
+    }
+
+    fn as_array(&self) -> ArrayView2<'_, T> {
+        match self {
+            Self::Borrowed(array) => array.as_array(),
+            Self::Copied(array) => array.view(),
+        }
+    }
+}
+
+/// A caller's rows.
 pub enum Input<'py> {
-    F64(PyReadonlyArray2<'py, f64>),
-    F32(PyReadonlyArray2<'py, f32>),
-    U8(PyReadonlyArray2<'py, u8>),
-    I64(PyReadonlyArray2<'py, i64>),
+    F64(Held<'py, f64>),
+    F32(Held<'py, f32>),
+    U8(Held<'py, u8>),
+    I64(Held<'py, i64>),
     Csr(
         (PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, i32>, PyReadonlyArray1<'py, i64>, usize),
     ),
@@ -33,13 +61,14 @@ impl<'py> FromPyObject<'_, 'py> for Input<'py> {
     type Error = PyErr;
 
     fn extract(rows: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        fn borrow<'py, T: Element>(rows: &Bound<'py, PyAny>) -> Option<PyReadonlyArray2<'py, T>> {
-            rows.cast::<PyArray2<T>>().ok().filter(|array| array.is_aligned())?.try_readonly().ok()
-        }
-        (borrow(&rows).map(Self::F64))
-            .or_else(|| borrow(&rows).map(Self::F32))
-            .or_else(|| borrow(&rows).map(Self::U8))
-            .or_else(|| borrow(&rows).map(Self::I64))
+        let dtype = rows.cast::<PyUntypedArray>().map(|array| array.dtype());
+        let dense = dtype.ok().and_then(|dtype| match dtype.char() {
+            b'd' => Held::new(&rows).map(Self::F64),
+            b'f' => Held::new(&rows).map(Self::F32),
+            b'B' => Held::new(&rows).map(Self::U8),
+            _ => Held::new(&rows).map(Self::I64),
+        });
+        dense
             .or_else(|| rows.extract().ok().map(Self::Csr))
             .ok_or_else(|| {
                 PyTypeError::new_err(
@@ -94,7 +123,7 @@ pub fn output<'py, T: Element, D: Dimension>(
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let shape = shape.into_dimension();
     let array = match shape.size_checked() {
-        Some(..128) => PyArray::zeros(py, shape, false),
+        Some(..FEW_VALUES) => PyArray::zeros(py, shape, false),
         Some(..0x1_0000_0000_0000) => EMPTY
             .import(py, "numpy", "empty")?
             .call1((shape.slice(), T::get_dtype(py)))?
@@ -110,6 +139,36 @@ pub fn finished<'py, T: Element, D: Dimension>(
     array: PyReadwriteArray<'py, T, D>,
 ) -> Bound<'py, PyAny> {
     array.as_any().clone()
+}
+
+/// Numbers to fill, which then become an array.
+pub enum Results<'py, T: Element, D: Dimension> {
+    Few(ndarray::Array<T, D>),
+    Many(PyReadwriteArray<'py, T, D>),
+}
+
+impl<'py, T: Element + Copy + Default, D: Dimension> Results<'py, T, D> {
+    pub fn new(py: Python<'py>, shape: impl IntoDimension<Dim = D>) -> PyResult<Self> {
+        let shape = shape.into_dimension();
+        match shape.size_checked() {
+            Some(1..FEW_VALUES) => Ok(Self::Few(ndarray::Array::from_elem(shape, T::default()))),
+            _ => output(py, shape).map(Self::Many),
+        }
+    }
+
+    pub fn values(&mut self) -> PyResult<&mut [T]> {
+        match self {
+            Self::Few(array) => Ok(array.as_slice_mut().unwrap_or_default()),
+            Self::Many(array) => Ok(array.as_slice_mut()?),
+        }
+    }
+
+    pub fn finished(self, py: Python<'py>) -> Array<'py> {
+        match self {
+            Self::Few(array) => array.to_pyarray(py).into_any(),
+            Self::Many(array) => finished(array),
+        }
+    }
 }
 
 pub fn copied<'py, T: Element + Copy, D: Dimension>(

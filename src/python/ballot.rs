@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::arrays::{Array, c_ordered, finished, output, same_shape};
+use super::arrays::{Array, Results, c_ordered, same_shape};
 use super::run;
 use crate::buffer::collected;
 use crate::vote::{Ballot, Kind, Layout, Rules, Targets, Voters};
@@ -124,7 +124,7 @@ impl PyBallot {
         }
     }
 
-    fn fill<'py, T: Element + FromBytes + IntoBytes>(
+    fn fill<'py, T: Element + Copy + Default + FromBytes + IntoBytes>(
         &self,
         py: Python<'py>,
         shape: impl IntoDimension,
@@ -141,10 +141,10 @@ impl PyBallot {
                 Targets::Values(c_ordered(&values, "targets")?)
             }
         };
-        let mut array = output::<T, _>(py, shape)?;
-        let bits = <[u64]>::mut_from_bytes(array.as_slice_mut()?.as_mut_bytes());
+        let mut array = Results::<T, _>::new(py, shape)?;
+        let bits = <[u64]>::mut_from_bytes(array.values()?.as_mut_bytes());
         work(Ballot { rules: &self.rules, targets }, bits.unwrap_or_default())?;
-        Ok(finished(array))
+        Ok(array.finished(py))
     }
 }
 

@@ -6,7 +6,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, Input, copied, finished, output, rows_of};
+use super::arrays::{Array, Input, Results, copied, finished, output, rows_of};
 use super::ballot::PyBallot;
 use super::run;
 use crate::buffer::collected;
@@ -108,27 +108,28 @@ impl PyIndex {
         run(py, n_jobs, None, |job| self.0.appended(&rows, job)).map(Self)
     }
 
-    #[pyo3(signature = (queries, k, *, root=true, n_jobs=None, progress=None))]
+    #[pyo3(signature = (queries, k, n_jobs=None, *, root=true, progress=None))]
     fn nearest<'py>(
         &self,
         py: Python<'py>,
         queries: Option<Input>,
         k: usize,
-        root: bool,
         n_jobs: Option<isize>,
+        root: bool,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Array<'py>, Array<'py>)> {
         let queries = queries.as_ref().map(Input::table).transpose()?;
         let count = Search::check_k(&self.0, queries.as_ref(), k)?;
-        let (mut distances, mut rows) = (output(py, [count, k])?, output(py, [count, k])?);
-        let out = (distances.as_slice_mut()?, rows.as_slice_mut()?);
+        let (mut distances, mut rows) =
+            (Results::new(py, [count, k])?, Results::new(py, [count, k])?);
+        let out = (distances.values()?, rows.values()?);
         run(py, n_jobs, progress.as_ref(), |job| {
             Search::new(&self.0, queries.as_ref(), job)?.nearest(0..count, k, root, out.0, out.1)
         })?;
-        Ok((finished(distances), finished(rows)))
+        Ok((distances.finished(py), rows.finished(py)))
     }
 
-    #[pyo3(signature = (queries, k, ballot, *, n_jobs=None, progress=None))]
+    #[pyo3(signature = (queries, k, ballot, n_jobs=None, *, progress=None))]
     fn predict<'py>(
         &self,
         py: Python<'py>,

@@ -20,6 +20,7 @@ use crate::simd::dispatch;
 const FRAME_SAMPLE: usize = 128;
 /// These trade how tightly a band's one cut fits its rows against how often cuts are worked out.
 const BANDS_PER_CELL: usize = 64;
+const FEWEST_BAND_ROWS: usize = 128;
 const MOST_BAND_TILES: usize = 32;
 
 /// The view of each row, by its place in the problem's rows.
@@ -107,7 +108,7 @@ impl Entry {
 impl Screen {
     pub fn new(
         problem: &Problem,
-        Design { view, centres, coder, shares }: Design,
+        Design { view, centres, walls, coder, shares }: Design,
         job: &Job,
     ) -> Result<Self> {
         let (isa, count, width) = (problem.isa, problem.rows.len(), view.width());
@@ -196,7 +197,25 @@ impl Screen {
             dispatch!(isa, _ => piece.fill(&views, &coder, cell, first, own))
         })?;
         drop(views);
-        Ok(Self { isa, view, centres, coder, shares, cells, codes, terms, rows, rings, bands })
+        let outer = |cell: &Cell| {
+            rings[cell.tiles.clone()].last().map_or(f64::NEG_INFINITY, |ring| ring[1].into())
+        };
+        let outers = collected(cells.iter().map(outer))?;
+        Ok(Self {
+            isa,
+            view,
+            centres,
+            walls,
+            coder,
+            shares,
+            cells,
+            outers,
+            codes,
+            terms,
+            rows,
+            rings,
+            bands,
+        })
     }
 }
 
@@ -237,7 +256,8 @@ impl<'a> Piece<'a> {
         let line = coder.shape.lanes * coder.shape.wide;
         let (tile_rows, tile_words) = (line / lanes, line / lanes * coder.code.words(width));
         let (mut view, mut coded) = (filled(width, 0.0)?, Coded::new(width)?);
-        let band_tiles = (cell.tiles.len() / BANDS_PER_CELL).clamp(1, MOST_BAND_TILES);
+        let band_tiles = (cell.tiles.len() / BANDS_PER_CELL)
+            .clamp(FEWEST_BAND_ROWS / tile_rows, MOST_BAND_TILES);
         self.rows.fill(u32::MAX);
         for (number, own) in entries.chunks(band_tiles * tile_rows).enumerate() {
             let tiles = number * band_tiles..number * band_tiles + own.len().div_ceil(tile_rows);

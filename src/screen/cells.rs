@@ -3,20 +3,25 @@
 
 use ndarray::Array2;
 
-use super::lanes::{norm, reduce};
+use super::lanes::{apart, norm, reduce};
 use super::probe::ordered;
 use super::projection::{multiply, narrowed, zeros};
 use crate::buffer::{collected, filled};
+use crate::distance::{Abs, Family, Max, Square};
 use crate::error::Result;
 use crate::pool::Job;
-use crate::simd::{Isa, dispatch};
+use crate::simd::{Isa, dispatch, whole};
 
 /// The sampled views that seeding looks at, for each centre.
 const SEEDS_PER_CENTRE: usize = 6;
 
+const SIDE_BY_SIDE: usize = 16;
+
 pub struct Centres {
     /// One after another.
     pub views: Vec<f64>,
+    /// The same by column, `SIDE_BY_SIDE` at a time.
+    columns: Vec<[f64; SIDE_BY_SIDE]>,
     narrow: Array2<f32>,
     half_squares: Vec<f32>,
 }
@@ -25,7 +30,14 @@ impl Centres {
     fn new(isa: Isa, views: Vec<f64>, width: usize) -> Result<Self> {
         let narrow = narrowed(isa, &views, width)?;
         let half_squares = collected(narrow.outer_iter().map(|centre| centre.dot(&centre) / 2.0))?;
-        Ok(Self { views, narrow, half_squares })
+        let tiles =
+            if half_squares.len() > 1 { half_squares.len().div_ceil(SIDE_BY_SIDE) } else { 0 };
+        let value =
+            |centre: usize, j: usize| views.get(centre * width + j).map_or(0.0, |&value| value);
+        let column =
+            |at: usize| std::array::from_fn(|i| value(at / width * SIDE_BY_SIDE + i, at % width));
+        let columns = collected((0..tiles * width).map(column))?;
+        Ok(Self { views, columns, narrow, half_squares })
     }
 
     /// One centre: the mean of the sampled views, less those far from the origin.
@@ -69,7 +81,29 @@ impl Centres {
         self.half_squares.len()
     }
 
-    /// The nearest centre to each view, or one nearly as near.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.columns[..]) + 20 * self.views.len()
+    }
+
+    /// The distance from a view to each centre, for a power of 1, 2 or infinity.
+    pub fn distances(&self, isa: Isa, view: &[f64], p: f64, out: &mut [f64]) {
+        dispatch!(isa, _ => {
+            if let [only] = out {
+                return *only = apart(view, &self.views, p);
+            }
+            for (out, tile) in out.chunks_mut(SIDE_BY_SIDE).zip(self.columns.chunks(view.len())) {
+                let columns = tile.iter().copied();
+                let gaps = match p {
+                    2.0 => whole(Square.keys(view, columns).map(#[inline(always)] |key| key.sqrt())),
+                    1.0 => Abs.keys(view, columns),
+                    _ => Max { weights: None }.keys(view, columns),
+                };
+                out.copy_from_slice(&gaps[..out.len()]);
+            }
+        });
+    }
+
+    /// The nearest centre to each view, or one as nearly so as `Walls` allows for.
     pub fn nearest(&self, isa: Isa, views: &[f64], cells: &mut [u32]) -> Result<()> {
         if self.count() == 1 {
             return Ok(cells.fill(0));

@@ -8,6 +8,7 @@ use super::projection::Projection;
 use super::recheck::{exact_cycles, miss_cycles};
 use super::view::View;
 use super::visit::seed_rows;
+use super::walls::Walls;
 use crate::buffer::{collected, filled};
 use crate::distance::{raise, root};
 use crate::error::Result;
@@ -32,6 +33,7 @@ const SURVIVOR_CYCLES: f64 = 120.0;
 pub struct Design {
     pub(super) view: View,
     pub(super) centres: Centres,
+    pub(super) walls: Walls,
     pub(super) coder: Coder,
     /// Whether sweeping is most of a lone query's work, so that threads can share it out.
     pub(super) shares: bool,
@@ -88,7 +90,7 @@ pub fn design(
     };
     // A few cells give a good first limit cheaply; many keep clusters apart.
     let counts: Vec<_> =
-        [cells / 6, cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
+        [cells / 4, cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
     let most = COMPONENTS
         .into_iter()
         .rfind(|&components| 2 * components <= features && 64 * components <= count);
@@ -208,8 +210,9 @@ impl<'a> Scene<'a> {
         let mut centre_gaps = filled(self.radii.len() * centres.count(), 0.0)?;
         for (gaps, probe) in centre_gaps.chunks_mut(centres.count()).zip(self.probes.chunks(width))
         {
-            self.view.distances(isa, probe, &centres.views, gaps);
+            centres.distances(isa, probe, p, gaps);
         }
+        let walls = Walls::new(isa, &centres, p)?;
 
         let mut best: Option<(Coder, f64, f64)> = None;
         for &code in Code::for_power(p) {
@@ -225,6 +228,7 @@ impl<'a> Scene<'a> {
                 .zip(self.radii)
             {
                 visited.fill(false);
+                let outlook = walls.outlook(centre_gaps, 0.0);
                 for ((&gap, &offset), &cell) in gaps.iter().zip(&offsets).zip(&homes) {
                     let centre_gap = centre_gaps[cell as usize];
                     let slack = if code.is_dot() {
@@ -232,7 +236,8 @@ impl<'a> Scene<'a> {
                     } else {
                         2.0 * on_grid * offset
                     };
-                    let near = (centre_gap - offset).abs() <= radius;
+                    let near = ((centre_gap - offset).abs() <= radius)
+                        & !outlook.hides(cell as usize, radius);
                     swept += usize::from(near);
                     survivors += usize::from(near & (raise(gap, p) - slack <= raise(radius, p)));
                     visited[cell as usize] |= near;
@@ -242,22 +247,32 @@ impl<'a> Scene<'a> {
             let (features, k) = (self.problem.points.width(), self.problem.k as f64);
             // Each time that the rows seen at home grow e-fold, another k or so are the best for a while.
             let home = (self.problem.rows.len() / centres.count()) as f64;
-            let passing = 2.0 * k * (home / seed_rows(self.problem.k) as f64).max(1.0).ln();
-            let rechecks = survivors as f64 * self.weight() + passing;
+            let homes_per_seed = home / seed_rows(self.problem.k, code.words(width)) as f64;
+            let passing = 2.0 * k * homes_per_seed.max(1.0).ln();
+            // Where every row at home is scored, the winners go straight to the reference.
+            let direct =
+                if self.view.projection.is_none() && homes_per_seed < 2.0 { k } else { 0.0 };
+            let rechecks = (survivors as f64 * self.weight() - direct).max(0.0) + passing;
             let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
             let sweeping = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width);
             let cycles = sweeping
                 + rechecks * self.miss_cycles()
                 + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
-                + (centres.count() * (width / 2 + 25) + projecting + 2 * features + 1200) as f64
-                + k * (80.0 + exact_cycles(features));
+                + (centres.count() * (width / 3 + 10) + projecting + 2 * features + 1200) as f64
+                + k * (80.0 + exact_cycles(self.problem.points, self.problem.distance));
             if best.is_none_or(|(_, least, _)| cycles < WORTHWHILE * least) {
                 best = Some((coder, cycles, sweeping));
             }
         }
         let (coder, cycles, sweeping) = best.expect("the power has a code");
         Ok((
-            Design { view: self.view.clone(), centres, coder, shares: 3.0 * sweeping > cycles },
+            Design {
+                view: self.view.clone(),
+                centres,
+                walls,
+                coder,
+                shares: 3.0 * sweeping > cycles,
+            },
             cycles,
         ))
     }

@@ -8,8 +8,9 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::codes::{BAND_WORDS, CHUNK, Code};
+use super::lanes::larger;
 use super::probe::Probe;
-use crate::simd::{Isa, Simd, dispatch, with};
+use crate::simd::{Isa, Simd, dispatch, whole, with};
 
 /// The most queries in one pass: with a tile's vectors, as many sums as the registers hold.
 pub const GROUP: usize = 6;
@@ -117,14 +118,22 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
         Task::Sift { stride } => (range.start, 1, stride.map_or(Skip::NONE, Skip::multiples), None),
     };
     let banded = !tiles.bands.is_empty() && sampled.is_none();
-    let mut skimmer =
-        Skimmer { words: [[0; BAND_WORDS]; Q], starts: first_starts, cuts: [0; Q], skip };
+    let mut skimmer = Skimmer {
+        words: [[0; BAND_WORDS]; Q],
+        starts: first_starts,
+        cuts: [0.0; 8],
+        factors: [0.0; 8],
+        sum_cuts: [0; 8],
+        band_end: 0,
+        skip,
+    };
     if banded {
         for q in 0..Q {
             skimmer.words[q][..words].copy_from_slice(queries[q]);
+            (skimmer.cuts[q], skimmer.factors[q]) = (cuts[q].into(), factors[q].into());
         }
     }
-    let (mut band_end, mut written) = (0, 0);
+    let mut written = 0;
     // Only these copies of the sums are indexed by a variable, so the others stay in registers.
     let (mut spilled, mut scores) = ([[s.splat(0); Q]; WIDE], [0; 16 * WIDE]);
     let score = std::convert::identity(
@@ -143,17 +152,9 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
         // A bit for each query that may have a survivor in the tile.
         let mut passing = 0;
         if banded {
-            if tile >= band_end {
-                let band = tiles.bands[tile];
-                band_end = range.end.min(band.end as usize);
-                skimmer.cuts = from_fn(|q| band.sum_cut(cuts[q], factors[q]));
-            }
-            let (skimmer, spilled) = (&skimmer, &mut spilled);
+            let (skimmer, spilled) = (&mut skimmer, &mut spilled);
             (tile, passing) =
-                with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..band_end, spilled));
-            if passing == 0 {
-                continue;
-            }
+                with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..range.end, spilled));
         } else if !skip.has(tile) {
             let codes = &tiles.codes[tile * code_len..][..code_len];
             let mut sums = add_up(s, code, codes, &queries, 0..words.min(chunk), first_starts);
@@ -238,11 +239,16 @@ impl Skip {
     }
 }
 
-/// All that the loop over a band needs, so that it can run with no other work in it.
+/// All that the loop over bands needs, so that it can run with no other work in it.
 struct Skimmer<const Q: usize> {
     words: [[u32; BAND_WORDS]; Q],
     starts: [u32; Q],
-    cuts: [i32; Q],
+    /// These three are a whole vector, though only the first `Q` count.
+    cuts: [f64; 8],
+    factors: [f64; 8],
+    /// For the tiles up to `band_end`.
+    sum_cuts: [i32; 8],
+    band_end: usize,
     skip: Skip,
 }
 
@@ -251,7 +257,7 @@ impl<const Q: usize> Skimmer<Q> {
     /// If there is none, the end of the range and no bits.
     #[inline(always)]
     fn first_hit<S: Simd, const CODE: usize>(
-        &self,
+        &mut self,
         s: S,
         tiles: &Tiles,
         range: Range<usize>,
@@ -268,6 +274,11 @@ impl<const Q: usize> Skimmer<Q> {
             if self.skip.has(tile) {
                 continue;
             }
+            if tile >= self.band_end {
+                let band = tiles.bands[tile];
+                (self.sum_cuts, self.band_end) =
+                    (band.sum_cuts(&self.cuts, &self.factors), band.end as usize);
+            }
             let sums = add_up(s, code, codes, &queries, 0..words, self.starts);
             let mut passed = [0; Q];
             for q in 0..Q {
@@ -275,7 +286,7 @@ impl<const Q: usize> Skimmer<Q> {
                 for v in 1..S::SHAPE.wide {
                     least = s.min_sums(least, sums[q][v]);
                 }
-                passed[q] = s.sums_below(least, self.cuts[q]);
+                passed[q] = s.sums_below(least, self.sum_cuts[q]);
             }
             if passed.iter().fold(0, |any, bits| any | bits) != 0 {
                 spill::<S, Q>(&sums, spilled);
@@ -287,11 +298,19 @@ impl<const Q: usize> Skimmer<Q> {
 }
 
 impl Band {
-    /// A row whose true score is at most `cut` has a sum below this.
+    /// A row whose true score is at most a cut has a sum below this.
     #[inline(always)]
-    pub fn sum_cut(self, cut: f32, factor: f32) -> i32 {
-        let room = f64::from(cut) - f64::from(self.least_bias) * f64::from(factor);
-        (room / f64::from(self.scale) + 2.0) as i32
+    fn sum_cuts(self, cuts: &[f64; 8], factors: &[f64; 8]) -> [i32; 8] {
+        /// Adding this leaves the nearest whole number in a float64's low bits.
+        const ROUNDER: f64 = 6_755_399_441_055_744.0;
+        let (bias, inverse) = (f64::from(self.least_bias), f64::from(self.scale).recip());
+        let mut sums = [0; 8];
+        for q in 0..8 {
+            let sum = (cuts[q] - bias * factors[q]) * inverse + 2.0;
+            let capped = if sum < i32::MAX.into() { sum } else { i32::MAX.into() };
+            sums[q] = (larger(capped, i32::MIN.into()) + ROUNDER).to_bits() as i32;
+        }
+        whole(sums)
     }
 }
 

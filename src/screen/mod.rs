@@ -24,18 +24,21 @@ mod recheck;
 mod tests;
 mod view;
 mod visit;
+mod walls;
+mod whole;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use cells::Centres;
+use cells::{Centres, MOST_CELLS};
 use codes::{Coder, Frame};
 pub use design::{Design, design};
 use kernel::{Band, GROUP, Tiles};
 use probe::{Kit, Probe};
 use recheck::{Recheck, Scratch};
 use view::{Reach, View};
-use visit::{THRIFT, ring};
+use visit::{INDULGED, THRIFT};
+use walls::Walls;
 
 use crate::buffer::{Buffer, resize};
 use crate::distance::Distance;
@@ -45,7 +48,7 @@ use crate::plan::{PROBES, Problem};
 use crate::points::{Points, Query};
 use crate::pool::Job;
 use crate::scan::{row_cycles, scan};
-use crate::simd::Isa;
+use crate::simd::{Isa, dispatch};
 
 struct Cell {
     tiles: Range<usize>,
@@ -56,9 +59,12 @@ pub struct Screen {
     isa: Isa,
     view: View,
     centres: Centres,
+    walls: Walls,
     coder: Coder,
     shares: bool,
     cells: Vec<Cell>,
+    /// How far the views of each cell reach from its centre.
+    outers: Vec<f64>,
     /// These four are as `Tiles` describes them.
     codes: Buffer<u32>,
     terms: Buffer<u32>,
@@ -76,8 +82,7 @@ struct Workspace {
     reaches: Vec<Reach>,
     /// From each query to each centre.
     gaps: Vec<f64>,
-    homes: Vec<usize>,
-    /// The cells, by the bits of their distance from the nearest query.
+    /// Cells, by the bits of their distance from the nearest query that needs them.
     order: Vec<(u64, usize)>,
     kits: Vec<Kit>,
     scratch: Scratch,
@@ -109,7 +114,8 @@ impl Screen {
             + self.rows.bytes()
             + self.rings.bytes()
             + self.view.bytes()
-            + 20 * self.centres.views.len()
+            + self.centres.bytes()
+            + self.walls.bytes()
     }
 
     /// Whether threads gain by sharing out the rows for a few queries.
@@ -119,7 +125,7 @@ impl Screen {
 
     /// Numbers points by their cells. The points are overwritten.
     pub fn homes(&self, points: &mut [f64], homes: &mut [u32]) -> Result<()> {
-        let projected = self.view.see(self.isa, points, &mut Vec::new())?;
+        let projected = self.view.turn(self.isa, points)?;
         self.centres.nearest(self.isa, projected.as_deref().unwrap_or(points), homes)
     }
 
@@ -181,15 +187,12 @@ impl Screen {
         distance: &Distance,
         share: Share,
         queries: &'a mut [Query],
-        Workspace { views, reaches, gaps, homes, order, kits, scratch, spent }: &mut Workspace,
+        Workspace { views, reaches, gaps, order, kits, scratch, spent }: &mut Workspace,
         job: &Job,
     ) -> Result<Vec<Query<'a>>> {
         let (isa, p, width, cells) = (self.isa, self.view.p, self.view.width(), self.cells.len());
-        resize(views, queries.len() * points.width(), 0.0)?;
-        for (view, query) in views.chunks_exact_mut(points.width()).zip(&*queries) {
-            view.copy_from_slice(query.point);
-        }
-        let projected = self.view.see(isa, views, reaches)?;
+        let projected =
+            self.view.see(isa, queries.iter().map(|query| query.point), views, reaches)?;
         let views =
             projected.as_deref().unwrap_or(views).chunks_exact(width).zip(reaches.drain(..));
         resize(gaps, queries.len() * cells, 0.0)?;
@@ -198,36 +201,26 @@ impl Screen {
         for (((query, view), kit), gaps) in
             queries.iter_mut().zip(views).zip(kits).zip(gaps.chunks_exact_mut(cells))
         {
-            self.view.distances(isa, view.0, &self.centres.views, gaps);
-            probes.push(Probe::new(query, view, p, kit)?);
+            self.centres.distances(isa, view.0, p, gaps);
+            let outlook = dispatch!(isa, _ => self.walls.outlook(gaps, if cells > 1 { lanes::norm(view.0, 2.0) } else { 0.0 }));
+            probes.push(Probe::new(query, view, (p, outlook), kit)?);
         }
-        let mut recheck = Recheck { isa, points, distance, expects_winners: false, scratch };
+        let indulgences = probes.len().div_ceil(INDULGED);
+        let mut recheck =
+            Recheck { isa, points, distance, expects_winners: false, indulgences, scratch };
 
         // Home cells come first, so that every limit is tight before the other cells are judged.
-        homes.clear();
-        order.clear();
-        order.extend((0..cells).map(|cell| (u64::MAX, cell)));
-        for gaps in gaps.chunks_exact(cells) {
-            homes.push((0..cells).min_by_key(|&cell| gaps[cell].to_bits()).unwrap_or(0));
-            order
-                .iter_mut()
-                .zip(gaps)
-                .for_each(|((least, _), gap)| *least = gap.to_bits().min(*least));
-        }
-        order.sort_unstable();
         for at_home in [true, false].into_iter().take(cells) {
-            for &(_, number) in order.iter().filter(|(_, cell)| !at_home || homes.contains(cell)) {
+            self.order_cells(&probes, at_home, order);
+            for &(_, number) in order.iter() {
                 let tiles = share.of_range(self.cells[number].tiles.clone());
-                let Some(&[_, outer]) = self.rings[tiles.clone()].last() else { continue };
+                let Some(&[_, outer]) = self.rings[tiles].last() else { continue };
                 let mut visitors = Vec::new();
-                for ((probe, gaps), &home) in
-                    probes.iter_mut().zip(gaps.chunks_exact(cells)).zip(&*homes)
-                {
-                    probe.centre_gap = gaps[number];
-                    if (ring(probe)[0] <= f64::from(outer))
-                        & ((home == number) == at_home)
-                        & !probe.gave_up
+                for probe in probes.iter_mut() {
+                    if ((probe.outlook.home == number) == at_home)
+                        & probe.needs(number, outer.into())
                     {
+                        probe.centre_gap = probe.outlook.gaps[number];
                         visitors.push(probe);
                     }
                 }
@@ -251,6 +244,29 @@ impl Screen {
         let queries =
             queries.iter_mut().enumerate().filter(|(number, _)| given_up.contains(number));
         Ok(queries.map(|(_, query)| Query { point: query.point, found: query.found }).collect())
+    }
+
+    /// Lists the queries' home cells, or else the others that they need, nearest first.
+    fn order_cells(&self, probes: &[Probe], at_home: bool, order: &mut Vec<(u64, usize)>) {
+        order.clear();
+        if at_home {
+            order.extend(probes.iter().map(|probe| (0, probe.outlook.home)));
+        } else {
+            let mut least = [f64::INFINITY; MOST_CELLS];
+            let least = &mut least[..self.cells.len()];
+            dispatch!(self.isa, _ => {
+                for probe in probes {
+                    for (number, (least, &outer)) in least.iter_mut().zip(&self.outers).enumerate() {
+                        let gap = probe.outlook.gaps[number];
+                        *least = if probe.needs(number, outer) & (gap < *least) { gap } else { *least };
+                    }
+                }
+            });
+            let needed = least.iter().enumerate().filter(|(_, gap)| gap.is_finite());
+            order.extend(needed.map(|(number, gap)| (gap.to_bits(), number)));
+        }
+        order.sort_unstable();
+        order.dedup();
     }
 
     /// Starts these queries again, with the plain scan.

@@ -10,6 +10,7 @@ use super::codes::{Coded, Terms};
 use super::kernel::marks;
 use super::recheck::{Finalists, Recheck};
 use super::view::{Reach, SUM_SLACK};
+use super::walls::Outlook;
 use crate::buffer::{reserve, resize};
 use crate::distance::raise;
 use crate::error::{Error, Result};
@@ -27,6 +28,7 @@ pub const MARKS: usize = 64;
 pub struct Probe<'a, 'q> {
     pub query: &'a mut Query<'q>,
     pub view: &'a [f64],
+    pub outlook: Outlook<'a>,
     pub coded: &'a mut Coded,
     pub terms: Terms,
     pub waiting: &'a mut Waiting,
@@ -38,12 +40,15 @@ pub struct Probe<'a, 'q> {
     /// Cycles spent on re-checks so far, and tiles passed, to judge whether screening pays.
     pub spent: f64,
     pub tiles_passed: usize,
+    pub is_indulged: bool,
     pub gave_up: bool,
     reach: Reach,
     p: f64,
     /// The rows to re-check in a round, and how many more may wait before the next.
     best: usize,
     round: usize,
+    /// The rows that still waited after the last round.
+    lasting: usize,
 }
 
 /// A probe's memory, which the next one takes over.
@@ -96,6 +101,7 @@ impl Waiting {
         self.len() >= self.full
     }
 
+    #[inline(always)]
     fn make_room(&mut self, more: usize) -> Result<()> {
         reserve(&mut self.bounds, more)?;
         reserve(&mut self.rows, more)
@@ -105,8 +111,9 @@ impl Waiting {
     fn retain(&mut self, low: i32, high: i32) {
         let (bounds, rows, mut kept) = (&mut self.bounds[..], &mut self.rows[..], 0);
         for i in 0..bounds.len() {
-            (bounds[kept], rows[kept]) = (bounds[i], rows[i]);
-            kept += usize::from((bounds[kept] > low) & (bounds[kept] <= high));
+            let bound = bounds[i];
+            (bounds[kept], rows[kept]) = (bound, rows[i]);
+            kept += usize::from((bound > low) & (bound <= high));
         }
         self.bounds.truncate(kept);
         self.rows.truncate(kept);
@@ -147,7 +154,7 @@ impl<'a, 'q> Probe<'a, 'q> {
     pub fn new(
         query: &'a mut Query<'q>,
         (view, reach): (&'a [f64], Reach),
-        p: f64,
+        (p, outlook): (f64, Outlook<'a>),
         Kit(coded, waiting, finalists): &'a mut Kit,
     ) -> Result<Self> {
         let best = if query.found.k() == usize::MAX { 256 } else { query.found.k() };
@@ -162,6 +169,7 @@ impl<'a, 'q> Probe<'a, 'q> {
             radius: reach.of(query.found.limit()),
             query,
             view,
+            outlook,
             coded,
             finalists,
             terms: Terms::default(),
@@ -169,12 +177,21 @@ impl<'a, 'q> Probe<'a, 'q> {
             centre_gap: 0.0,
             spent: 0.0,
             tiles_passed: 0,
+            is_indulged: false,
             gave_up: false,
             reach,
             p,
             best,
             round,
+            lasting: 0,
         })
+    }
+
+    /// Whether a cell, whose views reach this far from its centre, may hold a row that matters.
+    #[inline(always)]
+    pub fn needs(&self, cell: usize, outer: f64) -> bool {
+        let inner = self.outlook.gaps[cell] * (1.0 - SUM_SLACK) - self.radius;
+        (inner <= outer) & !self.outlook.hides(cell, self.radius) & !self.gave_up
     }
 
     /// No row that matters has a view with a larger key.
@@ -246,7 +263,9 @@ impl<'a, 'q> Probe<'a, 'q> {
     /// Re-checks the most promising rows, or `all` that can still matter, best first.
     pub fn settle(&mut self, all: bool, recheck: &mut Recheck) -> Result<()> {
         let all = all || self.query.found.k() == usize::MAX;
-        let mut best = self.best;
+        // Rows that have outlasted a round are likely to need a re-check in the end, and the sooner
+        // they have it, the sooner the limit falls.
+        let mut best = self.best + self.lasting / 4;
         while self.waiting.len() > 0 {
             let Waiting { bounds, rows, .. } = &*self.waiting;
             let last = if recheck.is_worth_choosing(best, rows.len()) {
@@ -264,6 +283,7 @@ impl<'a, 'q> Probe<'a, 'q> {
             }
             best = 2 * best + 4;
         }
+        self.lasting = self.waiting.len();
         self.waiting.full = self.waiting.len() * 3 / 2 + self.round;
         self.waiting.make_room(self.waiting.full + MARKS)
     }

@@ -1,10 +1,12 @@
 //! Deciding among a screen's survivors.
 //!
 //! Short rows go straight to the reference. Long ones are first measured in float32, which bounds
-//! each key from both sides; only the finalists, about k of them, then need the reference.
+//! each key from both sides; only the finalists, about k of them, then need the reference. Between
+//! bytes, integers give the reference key at once.
 
 use super::lanes::{norm, total};
 use super::probe::MARKS;
+use super::whole::{self, Bytes, rows_of_bytes, whole_cycles};
 use crate::buffer::{reserve, resize};
 use crate::distance::{Abs, Distance, Max, Scale, Square, Whole};
 use crate::error::Result;
@@ -27,6 +29,8 @@ pub struct Recheck<'a> {
     pub distance: &'a Distance,
     /// Whether a query's first rows will mostly be its answer, and need the reference anyway.
     pub expects_winners: bool,
+    /// How many more queries of the block may overrun their patience.
+    pub indulgences: usize,
     pub scratch: &'a mut Scratch,
 }
 
@@ -47,17 +51,25 @@ pub struct Finalists {
     /// The query in float32, and its true length; empty until it is needed.
     query: Vec<f32>,
     length: f64,
+    bytes: Bytes,
 }
 
 impl Finalists {
     pub fn clear(&mut self) {
         self.rows.clear();
         self.query.clear();
+        self.bytes.clear();
     }
 }
 
-pub fn exact_cycles(features: usize) -> f64 {
-    0.7 * features as f64 + 30.0
+fn float_cycles(features: usize) -> f64 {
+    0.6 * features as f64 + 30.0
+}
+
+/// A guess at the cycles for a reference key, if the query is of the rows' kind.
+pub fn exact_cycles(points: &Points, distance: &Distance) -> f64 {
+    rows_of_bytes(points, distance)
+        .map_or(float_cycles(points.width()), |_| whole_cycles(points.width()))
 }
 
 fn is_rough_first(distance: &Distance, features: usize) -> bool {
@@ -66,11 +78,15 @@ fn is_rough_first(distance: &Distance, features: usize) -> bool {
 
 /// A guess at the cycles to re-check a row that turns out not to matter.
 pub fn miss_cycles(points: &Points, distance: &Distance) -> f64 {
-    if is_rough_first(distance, points.width()) {
-        0.15 * points.width() as f64 + 0.07 * points.row_bytes() as f64 + 60.0
+    if is_rough_first(distance, points.width()) && rows_of_bytes(points, distance).is_none() {
+        rough_cycles(points)
     } else {
-        exact_cycles(points.width())
+        exact_cycles(points, distance)
     }
+}
+
+fn rough_cycles(points: &Points) -> f64 {
+    0.15 * points.width() as f64 + 0.07 * points.row_bytes() as f64 + 60.0
 }
 
 impl Recheck<'_> {
@@ -96,6 +112,13 @@ impl Recheck<'_> {
             count += usize::from(chosen);
         }
         rows.truncate(count);
+        if let Some(values) = rows_of_bytes(points, self.distance)
+            && finalists.bytes.hold(self.isa, query.point)?
+        {
+            let (p, bytes) = (self.distance.power().unwrap_or(2.0), &finalists.bytes);
+            dispatch!(self.isa, s => whole::offer(s, (points, values, p), rows, (query, bytes)));
+            return Ok(count as f64 * whole_cycles(points.width()));
+        }
         let winning = self.expects_winners && query.found.limit() == f64::INFINITY;
         if winning || !is_rough_first(self.distance, points.width()) {
             return Ok(self.exactly(query));
@@ -129,7 +152,7 @@ impl Recheck<'_> {
             query.found.tighten(kth.0[1]);
             finalists.rows.retain(|(keys, _)| keys[0] <= query.found.limit());
         }
-        let spent = count as f64 * miss_cycles(points, self.distance);
+        let spent = count as f64 * rough_cycles(points);
         let crowded = k == usize::MAX || finalists.rows.len() > k + MOST_FINALISTS;
         Ok(spent + if crowded || coarse { self.finish(query, finalists)? } else { 0.0 })
     }
@@ -157,7 +180,7 @@ impl Recheck<'_> {
                 dispatch!(isa, s => points.offer(s, Whole { p: p as u32, weights }, rows, query))
             }
         }
-        rows.len() as f64 * exact_cycles(points.width())
+        rows.len() as f64 * float_cycles(points.width())
     }
 }
 

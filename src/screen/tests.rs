@@ -13,7 +13,7 @@ use super::probe::Waiting;
 use super::projection::Projection;
 use super::recheck::key_range;
 use super::view::SUM_SLACK;
-use super::visit::groups;
+use super::visit::{groups, ring};
 use super::*;
 use crate::collect::Collector;
 use crate::distance::raise;
@@ -130,7 +130,9 @@ impl Case {
             }
         };
         let coder = Coder { code, shape: isa.shape(), coarseness: self.coarseness };
-        let design = Design { view, centres: centres.unwrap(), coder, shares: true };
+        let centres = centres.unwrap();
+        let walls = Walls::new(isa, &centres, p).unwrap();
+        let design = Design { view, centres, walls, coder, shares: true };
         let screen = Screen::new(&problem, design, job).unwrap();
         let keys = queries
             .chunks(width)
@@ -141,30 +143,43 @@ impl Case {
     }
 }
 
-/// With a query's limit at a row's own key, nothing may rule that row out: not its tile's ring, its
-/// score, its band's cut, nor the bound with which it waits.
+/// With a query's limit at a row's own key, nothing may rule that row out: not its cell's wall, its
+/// tile's ring, its score, its band's cut, nor the bound with which it waits.
 fn check_pairs(case: Case) {
     for isa in Isa::allowed().unwrap() {
         let Built { name, screen, queries, keys, .. } = &case.build(isa);
         let (p, width, line, tiles) =
             (screen.view.p, screen.view.width(), screen.line(), screen.tiles());
-        let (mut placed, mut reaches) = (queries.clone(), Vec::new());
-        let views = screen.view.see(isa, &mut placed, &mut reaches).unwrap().unwrap_or(placed);
+        let (mut placed, mut reaches) = (Vec::new(), Vec::new());
+        let views = screen
+            .view
+            .see(isa, queries.chunks(case.width), &mut placed, &mut reaches)
+            .unwrap()
+            .unwrap_or(placed);
         let mut found: Vec<_> = keys.iter().map(|_| Collector::new(1).unwrap()).collect();
         let mut kits: Vec<_> = keys.iter().map(|_| Kit::default()).collect();
         let points = queries.chunks(case.width).zip(&mut found);
         let mut queries: Vec<_> = points.map(|(point, found)| Query { point, found }).collect();
+        let cells = screen.cells.len();
+        let mut gaps = vec![0.0; keys.len() * cells];
+        for (gaps, view) in gaps.chunks_mut(cells).zip(views.chunks(width)) {
+            screen.centres.distances(isa, view, p, gaps);
+        }
         let mut probes: Vec<_> = (queries.iter_mut().zip(&mut kits))
             .zip(views.chunks(width).zip(reaches.iter().copied()))
-            .map(|((query, kit), view)| Probe::new(query, view, p, kit).unwrap())
+            .zip(gaps.chunks(cells))
+            .map(|(((query, kit), view), gaps)| {
+                let outlook = screen.walls.outlook(gaps, lanes::norm(view.0, 2.0));
+                Probe::new(query, view, (p, outlook), kit).unwrap()
+            })
             .collect();
         let mut probes: Vec<_> = probes.iter_mut().collect();
 
         let mut pairs = 0;
-        for (cell, centre) in screen.cells.iter().zip(screen.centres.views.chunks(width)) {
+        for (number, cell) in screen.cells.iter().enumerate() {
             for probe in &mut probes {
                 probe.terms = screen.coder.query(&cell.frame, probe.view, probe.coded);
-                probe.centre_gap = lanes::apart(probe.view, centre, p);
+                probe.centre_gap = probe.outlook.gaps[number];
             }
             let mut first = 0;
             for group in groups(&mut probes) {
@@ -183,6 +198,10 @@ fn check_pairs(case: Case) {
                         for (q, probe) in group.iter().enumerate() {
                             let score = f32::from_bits(scores[q * line + lane]);
                             let fault = fault(probe, p, screen.rings[tile], score, row);
+                            let fault =
+                                fault
+                                    .or((!probe.needs(number, screen.outers[number]))
+                                        .then_some("cell"));
                             assert_eq!(fault, None, "query {}, row {row}, {name}", first + q);
                             pairs += 1;
                         }
@@ -347,4 +366,38 @@ fn the_float32_range_holds_the_reference_key() {
 #[test]
 fn a_share_of_very_wide_rows_has_a_tile_to_sample() {
     check_searches(Case::plain(Data::Uniform, CODES[1], (128, 2, 40_000)), &[1]);
+}
+
+/// On a line the bound is tight for a row on a wall, and some rows fall on its wrong side.
+#[test]
+fn walls_allow_for_rows_in_the_wrong_cell() {
+    check_pairs(Case { cells: 30, ..Case::plain(Data::Uniform, CODES[0], (20_000, 24, 1)) });
+}
+
+#[test]
+fn whole_keys_are_the_reference_keys() {
+    let random = &mut Rng::with_seed(0);
+    for (isa, p) in Isa::allowed().unwrap().into_iter().flat_map(|isa| [(isa, 1.0), (isa, 2.0)]) {
+        let distance = Distance::new("minkowski", p, None, None).unwrap();
+        for width in [16, 31, 32, 33, 100, MOST_FEATURES] {
+            let mut rows: Vec<f64> = (0..3 * width).map(|_| random.u8(..).into()).collect();
+            rows[2 * width..].fill(255.0);
+            let (points, mut bytes) = (points(&rows, width, &distance), whole::Bytes::default());
+            let values = whole::rows_of_bytes(&points, &distance).unwrap();
+            for point in [&rows[..width], &vec![0.0; width]] {
+                bytes.clear();
+                assert!(bytes.hold(isa, point).unwrap());
+                let found = &mut Collector::new(3).unwrap();
+                let query = (&mut Query { point, found }, &bytes);
+                dispatch!(isa, s => whole::offer(s, (&points, values, p), &[0, 1, 2], query));
+                let got: Vec<_> = found.finish().unwrap().iter().map(|n| (n.key, n.row)).collect();
+                assert_eq!(got, ranked(rows.chunks(width).map(|row| key(point, row, p, None))));
+            }
+            for other in [-1.0, 0.5, 1e-300, 256.0, 4_503_599_627_370_496.0] {
+                bytes.clear();
+                rows[width - 1] = other;
+                assert!(!bytes.hold(isa, &rows[..width]).unwrap(), "{other}");
+            }
+        }
+    }
 }

@@ -45,6 +45,13 @@ impl Reach {
     }
 }
 
+#[inline(always)]
+fn placed(value: f64, origin: f64, gain: f64) -> f64 {
+    let placed = (value - origin) * gain;
+    let capped = if placed < LARGEST { placed } else { LARGEST };
+    if capped > -LARGEST { capped } else { -LARGEST }
+}
+
 impl View {
     /// Centres on the medians of a few points. None if they are all equal or of extreme size.
     pub fn new(problem: &Problem, p: f64, points: &[f64]) -> Result<Option<Self>> {
@@ -95,23 +102,31 @@ impl View {
     #[inline(always)]
     pub fn place(&self, point: &mut [f64]) {
         for ((value, origin), gain) in point.iter_mut().zip(&self.origin).zip(&self.gains) {
-            let placed = (*value - origin) * gain;
-            let capped = if placed < LARGEST { placed } else { LARGEST };
-            *value = if capped > -LARGEST { capped } else { -LARGEST };
+            *value = placed(*value, *origin, *gain);
         }
     }
 
     /// The views of points that lie one after another.
     pub fn of(&self, isa: Isa, mut points: Vec<f64>) -> Result<Vec<f64>> {
-        Ok(self.see(isa, &mut points, &mut Vec::new())?.unwrap_or(points))
+        Ok(self.turn(isa, &mut points)?.unwrap_or(points))
     }
 
-    /// Finds the reach of each point as a query, and places it. Returns the projections, if those
-    /// are the views.
-    pub fn see(
+    /// Places points. Returns their projections, if those are the views.
+    pub fn turn(&self, isa: Isa, points: &mut [f64]) -> Result<Option<Vec<f64>>> {
+        dispatch!(isa, _ => {
+            for point in points.chunks_exact_mut(self.origin.len()) {
+                self.place(point);
+            }
+        });
+        self.projection.as_ref().map(|projection| projection.apply(isa, points)).transpose()
+    }
+
+    /// As `turn`, but into `out`, and also finds the reach of each point as a query.
+    pub fn see<'a>(
         &self,
         isa: Isa,
-        points: &mut [f64],
+        points: impl ExactSizeIterator<Item = &'a [f64]>,
+        out: &mut Vec<f64>,
         reaches: &mut Vec<Reach>,
     ) -> Result<Option<Vec<f64>>> {
         // A view errs by at most `error` times its length before projection. A row's length is at
@@ -121,18 +136,17 @@ impl View {
         let (p, underflow, error) = (self.p, self.underflow, error + 1e-15);
         let factor = (stretch + error) * (1.0 + SUM_SLACK) / self.unit;
         reaches.clear();
-        resize(
-            reaches,
-            points.len() / self.origin.len(),
-            Reach { p, underflow, factor, margin: 0.0 },
-        )?;
+        resize(reaches, points.len(), Reach { p, underflow, factor, margin: 0.0 })?;
+        resize(out, points.len() * self.origin.len(), 0.0)?;
         dispatch!(isa, _ => {
-            for (point, reach) in points.chunks_exact_mut(self.origin.len()).zip(reaches) {
-                self.place(point);
-                reach.margin = 2.0 * error * norm(point, p) * (1.0 + SUM_SLACK) + 1e-30;
+            for ((point, out), reach) in points.zip(out.chunks_exact_mut(self.origin.len())).zip(reaches) {
+                for (((out, value), origin), gain) in out.iter_mut().zip(point).zip(&self.origin).zip(&self.gains) {
+                    *out = placed(*value, *origin, *gain);
+                }
+                reach.margin = 2.0 * error * norm(out, p) * (1.0 + SUM_SLACK) + 1e-30;
             }
         });
-        self.projection.as_ref().map(|projection| projection.apply(isa, points)).transpose()
+        self.projection.as_ref().map(|projection| projection.apply(isa, out)).transpose()
     }
 
     /// The distance from a view to each of several.

@@ -8,7 +8,6 @@ use super::probe::{MARKS, Probe};
 use super::recheck::{Recheck, exact_cycles};
 use super::view::SUM_SLACK;
 use crate::buffer::filled;
-use crate::distance::Distance;
 use crate::engine::Share;
 use crate::error::Result;
 use crate::pool::Job;
@@ -23,12 +22,17 @@ const SEED_BYTES: usize = 512 << 10;
 const CROWD: usize = 60;
 /// The share of a scan's cost that a query may waste before it gives up.
 const PATIENCE: f64 = 0.1;
+/// The same for the first few of a block to run out of patience. A scan for so few costs several
+/// times as much for each, since they do not share the reading of the rows.
+const INDULGENCE: f64 = 0.7;
+/// One query in this many may be indulged.
+pub const INDULGED: usize = 16;
 /// The share of a scan's pace that re-checks may cost. Giving up late pays for both.
 pub const THRIFT: f64 = 0.8;
 
 /// The rows that are scored in full for a first limit: trades that against handling survivors.
-pub fn seed_rows(k: usize) -> usize {
-    256 * k.max(8)
+pub fn seed_rows(k: usize, words: usize) -> usize {
+    (256 * k).min(SEED_BYTES / (4 * words + 4)).max(16 * k)
 }
 
 impl Screen {
@@ -52,7 +56,7 @@ impl Screen {
         });
         let stride = if at_home { self.seed(tiles.clone(), visitors, recheck)? } else { None };
         for probe in visitors.iter_mut().filter(|_| at_home) {
-            probe.gave_up |= self.is_hopeless(probe, &tiles, share, recheck.distance);
+            self.judge(probe, &tiles, share, recheck);
         }
         self.sift((tiles, stride), share, visitors, recheck, job)
     }
@@ -70,7 +74,7 @@ impl Screen {
         }
         let (all, line) = (self.tiles(), self.line());
         // At least a tile, so that the stride cannot step over the whole range.
-        let rows = seed_rows(k).min(SEED_BYTES / (4 * all.words + 4)).max(4 * k).max(line);
+        let rows = seed_rows(k, all.words).max(line);
         let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
         let first = tiles.start.next_multiple_of(stride);
         let count = (tiles.end - first).div_ceil(stride);
@@ -136,8 +140,7 @@ impl Screen {
                         probe.tiles_passed += next - left.start;
                         if probe.waiting.is_full() {
                             probe.settle(false, recheck)?;
-                            probe.gave_up |=
-                                self.is_hopeless(probe, &tiles, share, recheck.distance);
+                            self.judge(probe, &tiles, share, recheck);
                         }
                     }
                     left.start = next;
@@ -159,6 +162,16 @@ impl Screen {
         tiles.start + start..tiles.start + start + len
     }
 
+    fn judge(&self, probe: &mut Probe, cell: &Range<usize>, share: Share, recheck: &mut Recheck) {
+        while !probe.gave_up && self.is_hopeless(probe, cell, share, recheck) {
+            if probe.is_indulged || recheck.indulgences == 0 {
+                probe.gave_up = true;
+            } else {
+                (probe.is_indulged, recheck.indulgences) = (true, recheck.indulgences - 1);
+            }
+        }
+    }
+
     /// Whether re-checks have cost more than scanning the rows passed so far, by more than our
     /// patience. Rows of the current `cell` that are out of reach count as passed.
     fn is_hopeless(
@@ -166,16 +179,18 @@ impl Screen {
         probe: &Probe,
         cell: &Range<usize>,
         share: Share,
-        distance: &Distance,
+        Recheck { points, distance, .. }: &Recheck,
     ) -> bool {
         let (features, k) = (probe.query.point.len(), probe.query.found.k());
         let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
         let rechecks = (probe.waiting.len() / 3) as f64 - expected as f64;
         let tile_cycles =
             (self.line() / self.coder.code.lanes()) as f64 * row_cycles(distance, features);
-        let spent = (probe.spent + rechecks * exact_cycles(features)) / (THRIFT * tile_cycles);
+        let spent =
+            (probe.spent + rechecks * exact_cycles(points, distance)) / (THRIFT * tile_cycles);
+        let patience = if probe.is_indulged { INDULGENCE } else { PATIENCE };
         let over =
-            spent - probe.tiles_passed as f64 - PATIENCE * (self.rings.len() / share.of) as f64;
+            spent - probe.tiles_passed as f64 - patience * (self.rings.len() / share.of) as f64;
         over > 0.0 && over > (cell.len() - self.in_ring(cell.clone(), ring(probe)).len()) as f64
     }
 }

@@ -7,6 +7,7 @@
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod network;
 mod portable;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod x86;
 
 use std::array::from_fn;
 
+pub use network::{Network, above, coarse};
 pub use portable::Portable;
 
 use crate::error::{Result, require};
@@ -41,6 +43,8 @@ pub trait Simd: Copy {
     /// 32-bit lanes, which hold packed codes, integer sums or float32 scores.
     type Vector: Copy;
     const SHAPE: Shape;
+
+    fn network(self) -> impl Network;
 
     /// Compiles `work`, and all that is inlined into it, with this instruction set.
     fn run<R>(self, work: impl FnOnce() -> R) -> R;

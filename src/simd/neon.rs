@@ -4,7 +4,8 @@ use std::arch::aarch64::*;
 
 use zerocopy::transmute;
 
-use super::{Shape, Simd};
+use super::network::{Eight, Pair};
+use super::{Network, Shape, Simd};
 
 /// Wraps intrinsics that touch no memory.
 macro_rules! proven {
@@ -54,6 +55,11 @@ impl Simd for Neon {
         halves: false,
         bytes_per_cycle: 40.0,
     };
+
+    #[inline(always)]
+    fn network(self) -> impl Network {
+        self
+    }
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
@@ -159,5 +165,36 @@ impl Simd for Neon {
     #[inline(always)]
     fn scores_at_most(self, scores: uint32x4_t, cut: f32) -> u32 {
         self.bits(proven!(vcleq_f32(transmute!(scores), vdupq_n_f32(cut))))
+    }
+}
+
+impl Network for Neon {
+    #[inline(always)]
+    fn order(self, pair: Pair) -> Pair {
+        let [a, b, c, d]: [uint32x4_t; 4] = transmute!(pair);
+        proven!(transmute!([vminq_u32(a, c), vminq_u32(b, d), vmaxq_u32(a, c), vmaxq_u32(b, d)]))
+    }
+
+    #[inline(always)]
+    fn zip(self, pair: Pair) -> Pair {
+        let [a, b, c, d]: [uint32x4_t; 4] = transmute!(pair);
+        proven!(transmute!([
+            vzip1q_u32(a, c),
+            vzip1q_u32(b, d),
+            vzip2q_u32(a, c),
+            vzip2q_u32(b, d)
+        ]))
+    }
+
+    #[inline(always)]
+    fn flip<const BITS: usize>(self, eight: Eight) -> Eight {
+        let halves: [uint32x4_t; 2] = transmute!(eight);
+        let [a, b] = halves.map(|half| {
+            proven! {
+                let half = if BITS == 2 { half } else { vrev64q_u32(half) };
+                vextq_u32::<2>(half, half)
+            }
+        });
+        transmute!(if BITS < 4 { [a, b] } else { [b, a] })
     }
 }

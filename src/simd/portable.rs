@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use zerocopy::transmute;
 
-use super::{Shape, Simd};
+use super::{Network, Shape, Simd};
 
 #[derive(Clone, Copy)]
 pub struct Portable;
@@ -17,6 +17,8 @@ fn gaps(a: Lanes, b: Lanes) -> [u8; 64] {
     from_fn(|i| a[i].abs_diff(b[i]))
 }
 
+impl Network for Portable {}
+
 impl Simd for Portable {
     type Vector = Lanes;
     const SHAPE: Shape = Shape {
@@ -27,6 +29,11 @@ impl Simd for Portable {
         halves: false,
         bytes_per_cycle: 2.0,
     };
+
+    #[inline(always)]
+    fn network(self) -> impl Network {
+        self
+    }
 
     #[inline(never)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {

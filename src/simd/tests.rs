@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use fastrand::Rng;
 
-use super::{Isa, Simd, dispatch};
+use super::{Isa, Network, Simd, above, coarse, dispatch};
 
 const ROUNDS: usize = 300;
 
@@ -32,6 +32,8 @@ for_each_isa! {
     floats_compare_as_numbers: floats,
     keys_compare_and_transpose: keys,
     a_ladder_stays_sorted: ladder,
+    the_network_sorts: network,
+    labels_keep_their_lanes: labels,
 }
 
 /// Numbers in a range, half of them at one of its ends; now and then all at the same end.
@@ -193,4 +195,30 @@ fn ladder<S: Simd>(s: S, random: &mut Rng) {
         all.sort_unstable();
         assert_eq!(ladder, all[..16]);
     }
+}
+
+fn network<S: Simd>(s: S, random: &mut Rng) {
+    fn sorted(values: &[u32]) -> Vec<u32> {
+        let mut values = values.to_vec();
+        values.sort_unstable();
+        values
+    }
+    let (n, most) = (s.network(), [1, 9, u32::MAX][random.usize(..3)]);
+    let [a, b]: [[[u32; 8]; 2]; 2] = from_fn(|_| from_fn(|_| from_fn(|_| random.u32(..=most))));
+    assert_eq!(n.least(a[0]), sorted(&a[0])[0]);
+    assert_eq!(n.sort_each(a).concat(), [sorted(&a[0]), sorted(&a[1])].concat());
+    assert_eq!(n.sort(a).concat(), sorted(&a.concat()));
+    assert_eq!(n.merge(n.sort(a), n.sort(b)).concat(), sorted(&[a, b].concat().concat())[..16]);
+}
+
+fn labels<S: Simd>(s: S, random: &mut Rng) {
+    let keys: [f64; 8] = from_fn(|_| f64::from_bits(random.u64(..f64::MAX.to_bits())));
+    let (n, first, gone) = (s.network(), random.u32(..=248), random.u32(..256));
+    let mut got = n.without(n.label(keys, first, 255), gone);
+    let label = |i: usize| coarse(keys[i]) & !255 | (first + i as u32);
+    let mut wanted: [u32; 8] = from_fn(|i| if gone >> i & 1 == 1 { u32::MAX } else { label(i) });
+    got.sort_unstable();
+    wanted.sort_unstable();
+    assert_eq!(got, wanted);
+    assert!(keys.iter().all(|&key| above(coarse(key)) >= key));
 }

@@ -4,7 +4,8 @@ use std::arch::x86_64::*;
 
 use zerocopy::transmute;
 
-use super::{Shape, Simd};
+use super::network::{Eight, Pair};
+use super::{Network, Shape, Simd};
 
 /// Wraps intrinsics that touch no memory.
 macro_rules! proven {
@@ -57,6 +58,11 @@ impl Simd for Avx2 {
         halves: true,
         bytes_per_cycle: 52.0,
     };
+
+    #[inline(always)]
+    fn network(self) -> impl Network {
+        self
+    }
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
@@ -165,18 +171,22 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn keys_at_most<const W: usize>(self, keys: &[f64; W], limit: f64) -> u32 {
-        let mut mask = 0;
-        for (i, &eight) in keys.as_chunks::<8>().0.iter().enumerate() {
-            let [a, b]: [__m256d; 2] = transmute!(eight);
-            let bits = proven! {
-                let limit = _mm256_set1_pd(limit);
+        let mut eights = [self.splat(0); 4];
+        proven! {
+            for (out, &eight) in eights.iter_mut().zip(keys.as_chunks::<8>().0) {
+                let ([a, b], limit): ([__m256d; 2], _) = (transmute!(eight), _mm256_set1_pd(limit));
                 let (a, b) = (_mm256_cmp_pd::<_CMP_LE_OQ>(a, limit), _mm256_cmp_pd::<_CMP_LE_OQ>(b, limit));
-                let both = _mm256_shuffle_ps::<0x88>(transmute!(a), transmute!(b));
-                _mm256_movemask_ps(transmute!(_mm256_permute4x64_pd::<0xd8>(transmute!(both))))
-            };
-            mask |= (bits as u32) << (8 * i);
+                if W == 8 {
+                    return (_mm256_movemask_pd(opaque256(a)) | _mm256_movemask_pd(opaque256(b)) << 4) as u32;
+                }
+                *out = transmute!(_mm256_shuffle_ps::<0x88>(transmute!(a), transmute!(b)));
+            }
+            // Packing leaves two keys of each four in the low half, and two in the high half.
+            let [a, b, c, d] = eights;
+            let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+            let [low, high]: [__m128i; 2] = transmute!(opaque256(transmute!(bytes)));
+            _mm256_movemask_epi8(transmute!([_mm_unpacklo_epi16(low, high), _mm_unpackhi_epi16(low, high)])) as u32
         }
-        mask
     }
 
     #[inline(always)]
@@ -188,10 +198,11 @@ impl Simd for Avx2 {
                 let (a, b, c, d) = (opaque256(a), opaque256(b), opaque256(c), opaque256(d));
                 let (ab0, ab1) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
                 let (cd0, cd1) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
-                columns[0][half] = _mm256_permute2f128_pd::<0x20>(ab0, cd0);
-                columns[1][half] = _mm256_permute2f128_pd::<0x20>(ab1, cd1);
-                columns[2][half] = _mm256_permute2f128_pd::<0x31>(ab0, cd0);
-                columns[3][half] = _mm256_permute2f128_pd::<0x31>(ab1, cd1);
+                let (ab0, ab1, cd0, cd1) = (opaque256(ab0), opaque256(ab1), opaque256(cd0), opaque256(cd1));
+                columns[0][half] = opaque256(_mm256_permute2f128_pd::<0x20>(ab0, cd0));
+                columns[1][half] = opaque256(_mm256_permute2f128_pd::<0x20>(ab1, cd1));
+                columns[2][half] = opaque256(_mm256_permute2f128_pd::<0x31>(ab0, cd0));
+                columns[3][half] = opaque256(_mm256_permute2f128_pd::<0x31>(ab1, cd1));
             }
         }
         transmute!(columns)
@@ -211,6 +222,75 @@ impl Simd for Avx2 {
     }
 }
 
+impl Network for Avx2 {
+    #[inline(always)]
+    fn order(self, pair: Pair) -> Pair {
+        let [a, b]: [__m256i; 2] = transmute!(pair);
+        proven!(transmute!([_mm256_min_epu32(a, b), _mm256_max_epu32(a, b)]))
+    }
+
+    #[inline(always)]
+    fn zip(self, pair: Pair) -> Pair {
+        let [a, b]: [__m256i; 2] = transmute!(pair);
+        proven!(hidden([_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)]))
+    }
+
+    #[inline(always)]
+    fn halves(self, pair: Pair) -> Pair {
+        let [a, b]: [__m256i; 2] = transmute!(pair);
+        proven!(hidden([
+            _mm256_permute2x128_si256::<0x20>(a, b),
+            _mm256_permute2x128_si256::<0x31>(a, b)
+        ]))
+    }
+
+    #[inline(always)]
+    fn flip<const BITS: usize>(self, eight: Eight) -> Eight {
+        let eight: __m256i = transmute!(eight);
+        proven! {
+            let turned: __m256i = match BITS {
+                2 => _mm256_shuffle_epi32::<0x4e>(eight),
+                _ => _mm256_shuffle_epi32::<0x1b>(eight),
+            };
+            if BITS < 4 {
+                return transmute!(turned);
+            }
+            // A shuffle of one vector across its halves is slower than one of two, on AMD.
+            let other = opaque256(transmute!(turned));
+            transmute!(opaque256(_mm256_permute2f128_pd::<0x21>(transmute!(turned), other)))
+        }
+    }
+
+    #[inline(always)]
+    fn label(self, keys: [f64; 8], first: u32, places: u32) -> Eight {
+        let [a, b]: [__m256i; 2] = transmute!(keys);
+        proven! {
+            let (a, b) = (_mm256_add_epi64(a, a), _mm256_add_epi64(b, b));
+            let tops = _mm256_shuffle_ps::<0xdd>(transmute!(a), transmute!(b));
+            let tops = _mm256_andnot_si256(self.splat(places), transmute!(tops));
+            transmute!(_mm256_or_si256(tops, self.add(self.splat(first), transmute!(LABELLED))))
+        }
+    }
+
+    #[inline(always)]
+    fn without(self, labels: Eight, lanes: u32) -> Eight {
+        let bits: __m256i = transmute!(LABELLED.map(|lane| 1u32 << lane));
+        proven! {
+            let gone = _mm256_cmpeq_epi32(_mm256_and_si256(self.splat(lanes), bits), bits);
+            transmute!(_mm256_or_si256(transmute!(labels), gone))
+        }
+    }
+}
+
+/// The order in which `label` gives its lanes, which saves a slow shuffle.
+const LABELLED: Eight = [0, 1, 4, 5, 2, 3, 6, 7];
+
+#[target_feature(enable = "avx")]
+#[inline]
+fn hidden([a, b]: [__m256i; 2]) -> Pair {
+    transmute!([opaque256(transmute!(a)), opaque256(transmute!(b))])
+}
+
 #[derive(Clone, Copy)]
 pub struct Avx512(());
 
@@ -228,6 +308,12 @@ impl Avx512 {
 impl Simd for Avx512 {
     type Vector = __m512i;
     const SHAPE: Shape = Shape { bytes_per_cycle: 100.0, ..super::Portable::SHAPE };
+
+    /// `detect` found AVX2 as well.
+    #[inline(always)]
+    fn network(self) -> impl Network {
+        Avx2(())
+    }
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {

@@ -21,7 +21,7 @@ use crate::buffer::{collected, filled, reserve};
 use crate::collect::Collector;
 use crate::dense::offer_blanks;
 use crate::distance::{Distance, Embedding};
-use crate::engine::{Engine, Habits, Share};
+use crate::engine::{Engine, Habits, Picked, Share};
 use crate::error::{Error, Result};
 use crate::pool::Job;
 use crate::simd::{Isa, dispatch};
@@ -144,7 +144,7 @@ impl Engine for Sparse {
     fn search(
         &self,
         queries: &Table,
-        ids: &[u32],
+        Picked { ids, .. }: Picked,
         share: Share,
         found: &mut [Collector],
         job: &Job,

@@ -1,16 +1,10 @@
 //! kd-trees and ball trees: one build and one traversal, with two kinds of bound.
 //!
-//! ```text
-//! search:      offer the query's home leaf, then visit each ancestor's other children
-//! visit(node): bound all 8 children at once
-//!              for each child, nearest first, that the collector does not exclude:
-//!                  visit it, or offer its tiles of rows if it is a leaf
-//! ```
-//!
 //! The tree holds the points itself, by column, and its leaves use the scan's kernel.
 
 mod build;
 mod partition;
+mod walk;
 
 use std::array::from_fn;
 use std::sync::OnceLock;
@@ -18,24 +12,16 @@ use std::sync::OnceLock;
 pub use build::Read;
 use partition::Split;
 pub use partition::partition;
+pub use walk::Work;
 
 use crate::buffer::{Buffer, filled};
-use crate::distance::{Distance, Family, raise, root, with_power};
-use crate::error::{Error, Result};
-use crate::matrix::{Element, Slice, Values, each_type};
-use crate::points::Query;
-use crate::pool::Job;
-use crate::scan::{TILE, offer_tile};
-use crate::simd::{Isa, Simd, dispatch};
+use crate::distance::{Family, raise, root};
+use crate::error::Result;
+use crate::matrix::{Element, Values, each_type};
+use crate::scan::TILE;
 
 /// The children of a node.
 const FAN: usize = 8;
-/// The queries that look for their home leaves at once.
-const TOGETHER: usize = 16;
-/// Tiles between looks at the stop flag.
-const TILES_PER_CHECK: usize = 512;
-/// Enough levels for 2^32 rows.
-const DEPTH: usize = 10;
 /// More than the relative rounding error of a key, of its root, or of raising that again.
 const BALL_SLACK: f64 = 1e-8;
 
@@ -66,26 +52,6 @@ pub struct Tree {
     splits: Buffer<Split>,
     /// Where each row lies; made when a row is first read back.
     slots: OnceLock<Vec<u32>>,
-}
-
-/// The tiles, their rows, and each level's sides and first rows, as plain slices.
-type Lent<'a> =
-    (&'a Slice<'a>, &'a [[u32; TILE]], &'a [(&'a [[[f64; FAN]; 2]], &'a [[u32; FAN]]); DEPTH]);
-
-/// A node on the way down.
-#[derive(Clone, Copy, Default)]
-struct Visit {
-    bounds: [f64; FAN],
-    /// A bit for each child that may still need a visit.
-    left: u32,
-    node: u32,
-}
-
-/// What a search looked at, for the planner.
-#[derive(Default)]
-pub struct Work {
-    pub nodes: usize,
-    pub tiles: usize,
 }
 
 impl Tree {
@@ -133,109 +99,6 @@ impl Tree {
                 }
             }
         }
-    }
-
-    pub fn search(
-        &self,
-        isa: Isa,
-        distance: &Distance,
-        p: f64,
-        queries: &mut [Query],
-        job: &Job,
-    ) -> Result<Work> {
-        let underflow = *distance.sound_keys().start();
-        let (mut work, rows, mut levels) =
-            (Work::default(), &self.rows[..], [Default::default(); DEPTH]);
-        for (lent, level) in levels.iter_mut().zip(&self.levels) {
-            *lent = (level.sides.as_chunks().0, &level.first_rows[..]);
-        }
-        for queries in queries.chunks_mut(TOGETHER) {
-            let mut homes = [0; TOGETHER];
-            self.homes(queries.iter().map(|query| query.point), &mut homes[..queries.len()]);
-            with_power!(p, distance.weights.as_deref(), family => dispatch!(isa, s => {
-                let (mut path, tiles) = ([Visit::default(); DEPTH], &self.tiles.view());
-                for (query, home) in queries.iter_mut().zip(homes) {
-                    self.walk(s, (family, p, underflow), (tiles, rows, &levels), &mut path, (query, home as usize), (&mut work, job))?;
-                }
-                Ok::<(), Error>(())
-            }))?;
-        }
-        Ok(work)
-    }
-
-    #[inline(always)]
-    fn walk<S: Simd, F: Family>(
-        &self,
-        s: S,
-        (family, p, underflow): (F, f64, f64),
-        (tiles, rows, levels): Lent,
-        path: &mut [Visit; DEPTH],
-        (query, home): (&mut Query, usize),
-        (work, job): (&mut Work, &Job),
-    ) -> Result<()> {
-        // Heights count from the leaves, at 0. All under the home's ancestor at `top` is in hand.
-        let (mut height, mut node, mut top) = (0, home, 0);
-        'visit: loop {
-            if height == 0 {
-                let numbers = node * self.leaf_tiles..rows.len().min((node + 1) * self.leaf_tiles);
-                for tile in numbers {
-                    each_type!(tiles, tiles => {
-                        let columns = &tiles.as_chunks().0[tile * self.width..][..self.width];
-                        offer_tile(s, family, (columns, &rows[tile], self.len - tile * TILE), query);
-                    });
-                    work.tiles += 1;
-                    if work.tiles % TILES_PER_CHECK == 0 {
-                        job.check()?;
-                    }
-                }
-                height = 1;
-            } else {
-                let sides = &levels[height - 1].0[node * self.width..][..self.width];
-                let bounds = match self.bound {
-                    Bound::Box => box_bounds(family, sides, query.point),
-                    Bound::Ball => ball_bounds(family, (p, underflow), sides, query.point),
-                };
-                let done = if height == top { 1 << ((home >> (3 * (top - 1))) % FAN) } else { 0 };
-                path[height - 1] = Visit { bounds, left: 0xff ^ done, node: node as u32 };
-                work.nodes += 1;
-            }
-            while height <= top {
-                let visit = &mut path[height - 1];
-                visit.left &= s.keys_at_most(&visit.bounds, query.found.limit());
-                if visit.left == 0 {
-                    height += 1;
-                    continue;
-                }
-                // Among leaves, the order saves less than finding it costs.
-                let lane = if height == 1 && top > 1 {
-                    visit.left.trailing_zeros() as usize % FAN
-                } else {
-                    visit.nearest()
-                };
-                visit.left ^= 1 << lane;
-                let first_row = levels[height - 1].1[visit.node as usize][lane];
-                if first_row != u32::MAX && !query.found.excludes(visit.bounds[lane], first_row) {
-                    (height, node) = (height - 1, visit.node as usize * FAN + lane);
-                    continue 'visit;
-                }
-            }
-            if top == self.levels.len() {
-                return Ok(());
-            }
-            (top, node) = (height, home >> (3 * height));
-        }
-    }
-}
-
-impl Visit {
-    /// The nearest child of those left, by the top bits of its bound; the first of equals.
-    #[inline(always)]
-    fn nearest(&self) -> usize {
-        let turns: [u32; FAN] = from_fn(|lane| {
-            let gone = if self.left & 1 << lane == 0 { u32::MAX } else { 0 };
-            (self.bounds[lane].to_bits() >> 32) as u32 & !(FAN as u32 - 1) | lane as u32 | gone
-        });
-        turns.into_iter().fold(u32::MAX, u32::min) as usize % FAN
     }
 }
 

@@ -83,7 +83,7 @@ class KSearch(NeighborsBase):
         found: Any = None
         if usual and type(X) is np.ndarray and X.size and index is not None:
             try:
-                found = index.nearest(X, k, n_jobs=n_jobs)
+                found = index.nearest(X, k, n_jobs)
             except (TypeError, OverflowError):
                 pass  # A type that the core does not read is converted or refused below.
             except ValueError:

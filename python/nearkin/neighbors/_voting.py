@@ -270,7 +270,7 @@ class KPredictor(KSearch, Predictor):
             if X is None or is_sparse(X):
                 return super()._vote(X, kind, None)
             X = for_core(self._queries(model, X))
-        return present(targets, kind, index.predict(X, k, ballot, n_jobs=n_jobs))
+        return present(targets, kind, index.predict(X, k, ballot, n_jobs))
 
     def _tally(self, model: Model, targets: Any, kind: str, queries: Any, report: Report) -> Array:
         searcher, params = model.searcher, _live_params(self)
