@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::buffer::{collected, filled};
 use crate::collect::{Collector, Neighbor};
-use crate::engine::{Habits, Picked, Share};
+use crate::engine::{Habits, NEIGHBOR_CYCLES, Picked, Share};
 use crate::error::Result;
 use crate::index::Placed;
 use crate::pool::Job;
@@ -79,7 +79,7 @@ impl Batch<'_> {
             .reduce(|first, next| Habits { cycles: first.cycles + next.cycles, ..first })
             .expect("a part");
         let kept = if self.k == usize::MAX { 64 } else { self.k };
-        habits.cycles += 40 * kept;
+        habits.cycles += NEIGHBOR_CYCLES * kept;
         habits.block = habits.block.min(BLOCK_NEIGHBORS.div_ceil(kept));
 
         let (count, cycles) = (range.len(), range.len().saturating_mul(habits.cycles));
@@ -93,6 +93,13 @@ impl Batch<'_> {
                 .map(|start| start..range.end.min(start + habits.block));
             return blocks
                 .try_for_each(|block| self.share_rows(block, threads, lone_cycles, deliver));
+        }
+
+        if count == 1 && lone_cycles < TASK_CYCLES {
+            let (ids, found) = (&[range.start as u32], &mut Workspace::default().found);
+            self.search(Picked { ids, homes: &[] }, Share::WHOLE, found)?;
+            self.job.advance(1);
+            return deliver(range.start, found[0].finish()?);
         }
 
         let task_cycles = (cycles / (TASKS * threads)).clamp(TASK_CYCLES, 8 * TASK_CYCLES);

@@ -41,6 +41,21 @@ enum Way {
     Tree(Arc<Tree>, f64),
 }
 
+impl Way {
+    /// For this many points of this width, given a guess at the cycles for a query.
+    fn habits(&self, (rows, width): (usize, usize), cycles: f64) -> Habits {
+        let cycles = cycles as usize + 1;
+        let (block, shares, has_homes) = match self {
+            Self::Scan(_) => (96, true, false),
+            Self::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
+            Self::Tree(..) => ((50_000_000 / cycles).clamp(1, 16), false, rows * width > CACHED_VALUES),
+        };
+        // Few rows are soon read again, so the queries had better stay in the cache.
+        let bytes = (rows * width / 4).clamp(BLOCK_BYTES / 8, BLOCK_BYTES);
+        Habits { cycles, block: block.min(bytes / 8 / width).max(1), shares, has_homes }
+    }
+}
+
 #[derive(Clone)]
 pub struct Dense {
     way: Way,
@@ -52,7 +67,7 @@ pub struct Dense {
     isa: Isa,
     shape: (usize, usize),
     survey: Survey,
-    cycles: usize,
+    habits: Habits,
 }
 
 impl Dense {
@@ -66,10 +81,12 @@ impl Dense {
     ) -> Result<Self> {
         let (points, source) =
             Points::new(Store::copy(&[*matrix], survey, isa, job)?, &distance.embedding, job)?;
+        let (rows, width, blanks) = (matrix.shape().0, points.width(), Arc::new(points.blanks()?));
+        let way = Way::Scan(Arc::new(points));
         Ok(Self {
-            cycles: (matrix.shape().0 as f64 * row_cycles(distance, points.width())) as usize + 1,
-            blanks: Arc::new(points.blanks()?),
-            way: Way::Scan(Arc::new(points)),
+            habits: way.habits((rows, width), rows as f64 * row_cycles(distance, width)),
+            blanks,
+            way,
             source: source.map(Arc::new),
             distance: Arc::clone(distance),
             isa,
@@ -126,7 +143,7 @@ impl Dense {
                 if screen.pays(&problem, cycles, job)? {
                     Way::Screen(points, Arc::new(screen))
                 } else {
-                    cycles = self.cycles as f64;
+                    cycles = self.habits.cycles as f64;
                     Way::Scan(points)
                 }
             }
@@ -154,7 +171,8 @@ impl Dense {
                 Way::Tree(Arc::new(tree), p)
             }
         };
-        Ok(Self { way, source, blanks, distance, isa, shape, survey, cycles: cycles as usize + 1 })
+        let habits = way.habits((shape.0, width), cycles);
+        Ok(Self { way, source, blanks, distance, isa, shape, survey, habits })
     }
 
     fn width(&self) -> usize {
@@ -257,23 +275,7 @@ impl Engine for Dense {
     }
 
     fn habits(&self) -> Habits {
-        let (block, shares, has_homes) = match &self.way {
-            Way::Scan(_) => (96, true, false),
-            Way::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
-            Way::Tree(..) => (
-                (50_000_000 / self.cycles.max(1)).clamp(1, 16),
-                false,
-                self.shape.0 * self.width() > CACHED_VALUES,
-            ),
-        };
-        // Few rows are soon read again, so the queries had better stay in the cache.
-        let bytes = (self.shape.0 * self.width() / 4).clamp(BLOCK_BYTES / 8, BLOCK_BYTES);
-        Habits {
-            cycles: self.cycles,
-            block: block.min(bytes / 8 / self.width()).max(1),
-            shares,
-            has_homes,
-        }
+        self.habits
     }
 
     fn export(&self, rows: Range<usize>, job: &Job) -> Result<Rows> {

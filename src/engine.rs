@@ -7,6 +7,9 @@ use crate::error::Result;
 use crate::pool::Job;
 use crate::table::{Rows, Table};
 
+/// A guess at the cycles that each neighbour of an answer adds to those of an engine's `Habits`.
+pub const NEIGHBOR_CYCLES: usize = 40;
+
 /// One of several disjoint shares of the training rows, for when threads outnumber queries.
 #[derive(Clone, Copy)]
 pub struct Share {

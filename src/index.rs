@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::bits::Bits;
 use crate::dense::Dense;
 use crate::distance::Distance;
-use crate::engine::Engine;
+use crate::engine::{Engine, NEIGHBOR_CYCLES};
 use crate::error::{Result, require};
 use crate::matrix::{Element, Survey, convert, each_type, task_rows};
 use crate::part::Part;
@@ -130,10 +130,17 @@ impl Index {
     pub(crate) fn engines(&self, queries: usize, k: usize, job: &Job) -> Result<Vec<Placed>> {
         let options =
             Options { k: if k == usize::MAX { self.options.k } else { k }, ..self.options };
-        let placed = |part: &Arc<Part>| {
-            Ok((part.rows.start as u32, part.engine_for(queries, options, job)?))
-        };
-        self.parts.iter().map(placed).collect()
+        let mut engines = Vec::with_capacity(self.parts.len());
+        for part in &self.parts {
+            engines.push((part.rows.start as u32, part.engine_for(queries, options, job)?));
+        }
+        Ok(engines)
+    }
+
+    /// A guess at the cycles for this many queries, which is the most while a build may be due.
+    pub fn cycles(&self, queries: usize, k: usize) -> usize {
+        let parts = self.parts.iter().map(|part| part.cycles());
+        parts.fold(NEIGHBOR_CYCLES * k, usize::saturating_add).saturating_mul(queries)
     }
 
     /// Refuses rows or queries that do not suit this index.

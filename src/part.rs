@@ -53,6 +53,11 @@ impl Part {
         plain.ok_or_else(|| Arc::clone(self.built.wait()))
     }
 
+    /// A guess at the cycles for one query, or `usize::MAX` until the engine is built.
+    pub fn cycles(&self) -> usize {
+        self.built.get().map_or(usize::MAX, |engine| engine.habits().cycles)
+    }
+
     /// The engine as it is now.
     pub fn engine(&self) -> Arc<dyn Engine> {
         self.state().map_or_else(|built| built, |plain| Arc::new(plain))

@@ -15,10 +15,12 @@ use crate::error::{Error, Result};
 
 /// Cycles of work that repay waking one more thread.
 const CYCLES_PER_THREAD: usize = 150_000;
-/// The same for a helper that is still awake.
-const CYCLES_PER_WAKEFUL_THREAD: usize = 20_000;
-/// How long a helper stays awake for more work. Waking it again costs about as much.
-const LINGER: Duration = Duration::from_micros(100);
+/// Cycles of work that repay one helper if it is still awake.
+const SHORT_CYCLES: usize = 40_000;
+/// About how long rayon keeps a helper awake after its work.
+const AWAKE: Duration = Duration::from_micros(20);
+/// How long short calls do without a helper after one was late.
+const REST: Duration = Duration::from_millis(10);
 /// Cycles of work beside which two system calls cost nothing.
 const LONG_CYCLES: usize = 2_000_000;
 /// Trades the delay of Ctrl-C against taking the GIL back.
@@ -86,7 +88,7 @@ pub type Poll<'a> = &'a (dyn Fn(usize) -> bool + Sync);
 pub struct Job<'a> {
     n_jobs: Option<isize>,
     threads: OnceLock<usize>,
-    /// Known once there has been work that is worth a wakeful helper.
+    /// Known once there has been work that only a helper who is awake would speed up.
     follows_closely: OnceLock<bool>,
     poll: Poll<'a>,
     polled: Mutex<Option<Instant>>,
@@ -111,9 +113,9 @@ impl<'a> Job<'a> {
 
     /// The threads worth using for about this many cycles of work.
     pub fn threads(&self, cycles: usize) -> usize {
-        let is_short = (2 * CYCLES_PER_WAKEFUL_THREAD..64 * CYCLES_PER_THREAD).contains(&cycles);
+        let is_short = (SHORT_CYCLES..2 * CYCLES_PER_THREAD).contains(&cycles);
         let wakeful = is_short && *self.follows_closely.get_or_init(follows_closely);
-        match cycles / if wakeful { CYCLES_PER_WAKEFUL_THREAD } else { CYCLES_PER_THREAD } {
+        match if wakeful { 2 } else { cycles / CYCLES_PER_THREAD } {
             0 | 1 => 1,
             useful => useful.min(*self.threads.get_or_init(|| thread_count(self.n_jobs))),
         }
@@ -196,7 +198,6 @@ impl<'a> Job<'a> {
                 for working in std::iter::repeat_n(working, helpers.0) {
                     scope.spawn(move |_| {
                         run();
-                        rayon::spawn(linger);
                         drop(working);
                     });
                 }
@@ -206,6 +207,7 @@ impl<'a> Job<'a> {
                     if start.elapsed() > SPIN {
                         let _ = finished.recv_timeout(POLL_EVERY);
                         let _ = self.check();
+                        LAST_WAIT.set(Some(Instant::now()));
                     }
                 }
             });
@@ -216,7 +218,11 @@ impl<'a> Job<'a> {
     }
 }
 
-thread_local!(static LAST_END: Cell<Option<Instant>> = const { Cell::new(None) });
+thread_local! {
+    /// When this thread's last short call ended, and when a helper last kept it waiting.
+    static LAST_END: Cell<Option<Instant>> = const { Cell::new(None) };
+    static LAST_WAIT: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 impl Drop for Job<'_> {
     fn drop(&mut self) {
@@ -226,17 +232,11 @@ impl Drop for Job<'_> {
     }
 }
 
-/// Whether this thread makes its calls back to back, so that its helpers stay awake between them.
+/// Whether this thread makes short calls back to back, so that a helper stays awake between them,
+/// and has a core to itself.
 fn follows_closely() -> bool {
-    LAST_END.get().is_some_and(|end| end.elapsed() < LINGER)
-}
-
-/// Keeps a helper awake until its pool has other work, or for a moment.
-fn linger() {
-    let start = Instant::now();
-    while rayon::yield_now() == Some(rayon::Yield::Idle) && start.elapsed() < LINGER {
-        std::thread::yield_now();
-    }
+    let is_within = |time: Option<Instant>, span| time.is_some_and(|time| time.elapsed() < span);
+    is_within(LAST_END.get(), AWAKE) && !is_within(LAST_WAIT.get(), REST)
 }
 
 /// A share of the cores, so that calls from many threads do not each bring a full crew.

@@ -199,7 +199,8 @@ class Estimator:
 
     def _learn(self, columns: Columns, **learned: Any) -> None:
         """Publish all that a fit learned in one assignment, so no one sees half a model."""
-        kept = vars(self).copy()
+        # Not dict.copy, after which Python 3.11 finds every attribute by its slow path.
+        kept = dict(list(vars(self).items()))
         kept.pop("feature_names_in_", None)
         self.__dict__ = kept | columns.attributes() | learned
 

@@ -12,7 +12,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PySlice;
 
 use super::run;
-use crate::buffer::allocated;
+use crate::buffer::{allocated, filled};
 use crate::matrix::each_type;
 use crate::{Csr, Index, Matrix, Rows, Table};
 
@@ -62,8 +62,9 @@ impl<'py> FromPyObject<'_, 'py> for Input<'py> {
 
     fn extract(rows: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let dtype = rows.cast::<PyUntypedArray>().map(|array| array.dtype());
+        // A long double is a float64 on some platforms, and is refused on the others.
         let dense = dtype.ok().and_then(|dtype| match dtype.char() {
-            b'd' => Held::new(&rows).map(Self::F64),
+            b'd' | b'g' => Held::new(&rows).map(Self::F64),
             b'f' => Held::new(&rows).map(Self::F32),
             b'B' => Held::new(&rows).map(Self::U8),
             _ => Held::new(&rows).map(Self::I64),
@@ -151,7 +152,10 @@ impl<'py, T: Element + Copy + Default, D: Dimension> Results<'py, T, D> {
     pub fn new(py: Python<'py>, shape: impl IntoDimension<Dim = D>) -> PyResult<Self> {
         let shape = shape.into_dimension();
         match shape.size_checked() {
-            Some(1..FEW_VALUES) => Ok(Self::Few(ndarray::Array::from_elem(shape, T::default()))),
+            Some(len @ 1..FEW_VALUES) => {
+                let array = ndarray::Array::from_shape_vec(shape, filled(len, T::default())?);
+                Ok(Self::Few(array.expect("as many values as cells")))
+            }
             _ => output(py, shape).map(Self::Many),
         }
     }

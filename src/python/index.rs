@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Input, Results, copied, finished, output, rows_of};
 use super::ballot::PyBallot;
-use super::run;
+use super::{run, run_for};
 use crate::buffer::collected;
 use crate::{Algorithm, Distance, Index, Isa, Options, Search};
 
@@ -123,7 +123,7 @@ impl PyIndex {
         let (mut distances, mut rows) =
             (Results::new(py, [count, k])?, Results::new(py, [count, k])?);
         let out = (distances.values()?, rows.values()?);
-        run(py, n_jobs, progress.as_ref(), |job| {
+        run_for(self.0.cycles(count, k), py, n_jobs, progress.as_ref(), |job| {
             Search::new(&self.0, queries.as_ref(), job)?.nearest(0..count, k, root, out.0, out.1)
         })?;
         Ok((distances.finished(py), rows.finished(py)))
@@ -142,7 +142,7 @@ impl PyIndex {
         let queries = queries.as_ref().map(Input::table).transpose()?;
         let count = Search::check_k(&self.0, queries.as_ref(), k)?;
         ballot.results(py, [count, ballot.width()], |ballot, out| {
-            run(py, n_jobs, progress.as_ref(), |job| {
+            run_for(self.0.cycles(count, k), py, n_jobs, progress.as_ref(), |job| {
                 Search::new(&self.0, queries.as_ref(), job)?.predict(k, &ballot, out)
             })
         })

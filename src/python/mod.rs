@@ -31,6 +31,19 @@ fn run<R: Send>(
     progress: Option<&Py<PyAny>>,
     work: impl FnOnce(&Job) -> crate::Result<R> + Send,
 ) -> PyResult<R> {
+    run_for(usize::MAX, py, n_jobs, progress, work)
+}
+
+/// As `run`, given a guess at the cycles. Work that is over in a moment keeps the GIL, since getting
+/// it back can take far longer.
+fn run_for<R: Send>(
+    cycles: usize,
+    py: Python,
+    n_jobs: Option<isize>,
+    progress: Option<&Py<PyAny>>,
+    work: impl FnOnce(&Job) -> crate::Result<R> + Send,
+) -> PyResult<R> {
+    const MOMENT_CYCLES: usize = 10_000;
     let raised = OnceLock::new();
     let poll = |answered: usize| {
         let outcome = Python::try_attach(|py| {
@@ -39,7 +52,8 @@ fn run<R: Send>(
         });
         outcome.is_some_and(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
     };
-    let outcome = py.detach(|| work(&Job::new(n_jobs, &poll)));
+    let work = || work(&Job::new(n_jobs, &poll));
+    let outcome = if cycles < MOMENT_CYCLES { work() } else { py.detach(work) };
     raised.into_inner().map_or(Ok(outcome), Err)?.map_err(PyErr::from)
 }
 

@@ -249,17 +249,22 @@ impl<'a> Scene<'a> {
             let home = (self.problem.rows.len() / centres.count()) as f64;
             let homes_per_seed = home / seed_rows(self.problem.k, code.words(width)) as f64;
             let passing = 2.0 * k * homes_per_seed.max(1.0).ln();
-            // Where every row at home is scored, the winners go straight to the reference.
-            let direct =
-                if self.view.projection.is_none() && homes_per_seed < 2.0 { k } else { 0.0 };
-            let rechecks = (survivors as f64 * self.weight() - direct).max(0.0) + passing;
+            let (points, distance) = (self.problem.points, self.problem.distance);
+            let survivors = survivors as f64 * self.weight();
+            // Where every row at home is scored, the winners go straight to the reference, and the
+            // others are picked from the scores.
+            let rechecking = if self.view.projection.is_none() && homes_per_seed < 2.0 {
+                (survivors - k).max(0.0) * (SURVIVOR_CYCLES / 3.0 + miss_cycles(points, distance))
+            } else {
+                (survivors + passing) * self.miss_cycles()
+            };
             let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
             let sweeping = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width);
             let cycles = sweeping
-                + rechecks * self.miss_cycles()
+                + rechecking
                 + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
-                + (centres.count() * (width / 3 + 10) + projecting + 2 * features + 1200) as f64
-                + k * (80.0 + exact_cycles(self.problem.points, self.problem.distance));
+                + (centres.count() * (width / 3 + 10) + projecting + 2 * features + 1900) as f64
+                + k * (80.0 + exact_cycles(points, distance));
             if best.is_none_or(|(_, least, _)| cycles < WORTHWHILE * least) {
                 best = Some((coder, cycles, sweeping));
             }

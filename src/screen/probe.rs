@@ -4,8 +4,6 @@
 //! Survivors wait with their lower bounds. Now and then the most promising are re-checked, which
 //! tightens the limit and lets most of the others be dropped unread.
 
-use std::array::from_fn;
-
 use super::codes::{Coded, Terms};
 use super::kernel::marks;
 use super::recheck::{Finalists, Recheck};
@@ -16,7 +14,7 @@ use crate::distance::raise;
 use crate::error::{Error, Result};
 use crate::points::Query;
 use crate::select::threshold;
-use crate::simd::{Simd, dispatch};
+use crate::simd::{Network, Simd, dispatch};
 
 /// Waiting rows beyond k at which all are re-checked, which bounds their memory.
 const MOST_WAITING: usize = 4096;
@@ -150,6 +148,18 @@ fn bucket_minima<S: Simd>(s: S, blocks: &[[u32; MARKS]], step: usize, out: &mut 
     }
 }
 
+/// The value that has `n`, which is below 16, before it in order.
+#[inline(always)]
+fn nth_least(network: impl Network, values: &[i32; MARKS], n: usize) -> i32 {
+    let mut unsigned = [0; MARKS];
+    for (out, value) in unsigned.iter_mut().zip(values) {
+        *out = (value ^ i32::MIN) as u32;
+    }
+    let [a, b, c, d]: [[[u32; 8]; 2]; 4] = zerocopy::transmute!(unsigned);
+    let (first, second) = (network.merge(network.sort(a), network.sort(b)), network.merge(network.sort(c), network.sort(d)));
+    network.merge(first, second).as_flattened()[n] as i32 ^ i32::MIN
+}
+
 impl<'a, 'q> Probe<'a, 'q> {
     pub fn new(
         query: &'a mut Query<'q>,
@@ -224,9 +234,10 @@ impl<'a, 'q> Probe<'a, 'q> {
             for (number, least) in least.iter_mut().enumerate() {
                 bucket_minima(s, &scores[number..], blocks, least);
             }
-            // For a few, 16 buckets do as well, and are quicker to choose among.
-            let few: [i32; 16] = from_fn(|i| least[0].as_chunks::<16>().0.iter().fold(i32::MAX, |least, part| least.min(part[i])));
-            let high = if wanted * lanes <= 6 { threshold(&few, wanted) } else { threshold(least.as_flattened(), wanted) };
+            let high = match &least[..] {
+                [least] if wanted <= 16 => nth_least(s.network(), least, wanted - 1),
+                _ => threshold(least.as_flattened(), wanted),
+            };
             f32::from_bits(ordered(high) as u32).min(self.cut())
         });
         let mut low = None;

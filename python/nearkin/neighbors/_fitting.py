@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -123,7 +124,7 @@ class NeighborsBase(Estimator):
         """Take the index of X, if it is a frame from which the training rows were made."""
         model, index = self._fitted(), frame_index(X)
         if index is not None and len(index) == model.searcher.n_rows:
-            self._model = model._replace(row_index=extend_index(None, 0, index, len(index)))
+            self._model = replace(model, row_index=extend_index(None, 0, index, len(index)))
 
     def _adopt(self, model: Model) -> None:
         self._learn(model.columns, _model=model, **self._attributes(model))

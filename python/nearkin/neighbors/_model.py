@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +80,8 @@ def build_searcher(
     return Native(index, metric, is_sparse(table))
 
 
-class Model(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Model:
     """All that queries read. An estimator swaps it in one assignment, so each sees a whole one."""
 
     searcher: Searcher
@@ -88,12 +90,18 @@ class Model(NamedTuple):
     targets: Targets | None
     row_index: Growing | None
     built_with_jobs: int | None
+    # The core's index, if a plain array needs none of our checks on its way there.
+    direct: _core.Index | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "direct", None if self.columns.names else self.searcher.direct)
 
     def extended(
         self, table: Any, targets: Targets | None, row_index: Array | None, n_jobs: int | None
     ) -> Model:
         """This model with more rows."""
-        return self._replace(
+        return replace(
+            self,
             targets=self.targets and targets and self.targets.extended(targets),
             row_index=extend_index(self.row_index, self.searcher.n_rows, row_index, table.shape[0]),
             searcher=self.searcher.appended(table, n_jobs),
@@ -126,7 +134,7 @@ def restore(state: dict[str, Any], n_jobs: int | None) -> Model:
     require(names is None or len(names) == width, "names", f"{width} column names", names)
     require(row_index is None or len(row_index) == n_rows, "row_index", "one a row", row_index)
     metric = resolve(state["metric"], None, state["metric_params"])
-    layout = Layout(*(state[field] for field in Layout._fields)).checked()
+    layout = Layout(*(state[name] for name in Layout._fields)).checked()
     if is_sparse(table) and layout.algorithm.endswith("tree"):
         layout = layout._replace(algorithm="brute")  # The user was told when fitting.
     targets = None if state["targets"] is None else _restore_targets(state, n_rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
 from .._arrays import Array
 from .._base import Transformer, check_choice, check_count, sklearn_setting
@@ -76,14 +77,14 @@ class KSearch(NeighborsBase):
         distances, rows : arrays of shape (queries, n_neighbors)
         """
         model, n_jobs = self._model or self._fitted(), self.n_jobs
-        k, index = self.n_neighbors if n_neighbors is None else n_neighbors, model.searcher.direct
+        k, index = self.n_neighbors if n_neighbors is None else n_neighbors, model.direct
         # For one row the checks would cost more than the search. The core makes its own, so a plain
         # array goes straight there, and ours only word the refusal.
-        usual = type(k) is int and progress is None and n_jobs != 0 and not model.columns.names
+        usual = type(k) is int and progress is None and n_jobs != 0
         found: Any = None
-        if usual and type(X) is np.ndarray and X.size and index is not None:
+        if usual and type(X) is ndarray and index is not None:
             try:
-                found = index.nearest(X, k, n_jobs)
+                found = len(X) and index.nearest(X, k, n_jobs)
             except (TypeError, OverflowError):
                 pass  # A type that the core does not read is converted or refused below.
             except ValueError:

@@ -15,9 +15,10 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
 from .. import _core
-from .._arrays import CORE_DTYPES, Array, for_core, is_sparse, listed
+from .._arrays import Array, for_core, is_sparse, listed
 from .._base import check_choice, require
 from .._progress import Progress, Report
 from ._explanation import Explanation
@@ -247,7 +248,7 @@ def present(targets: Targets, kind: str, counted: Array) -> Any:
 
 # The parameters that a prediction reads, besides those that were fixed in ``fit``.
 _live_params = attrgetter("n_neighbors", "weights", "class_weight", "tie_break", "n_jobs")
-_NO_SHORTCUT = (None,) * 6
+_NO_SHORTCUT = (None,) * 5
 
 
 class KPredictor(KSearch, Predictor):
@@ -262,14 +263,21 @@ class KPredictor(KSearch, Predictor):
         if model is None or progress is not None:
             return super()._vote(X, kind, progress)
         targets = model.targets
-        params, shape, index, k, ballot, n_jobs = targets.shortcuts.get(kind, _NO_SHORTCUT)
+        params, index, k, ballot, n_jobs = targets.shortcuts.get(kind, _NO_SHORTCUT)
         if params != _live_params(self):
             return super()._vote(X, kind, None)
-        plain = type(X) is np.ndarray and X.shape[1:] == shape and X.dtype in CORE_DTYPES
-        if not (plain and len(X) and X.flags.aligned):
-            if X is None or is_sparse(X):
-                return super()._vote(X, kind, None)
-            X = for_core(self._queries(model, X))
+        if type(X) is ndarray and model.direct is not None:
+            try:
+                if len(X):
+                    return present(targets, kind, index.predict(X, k, ballot, n_jobs))
+            except TypeError:
+                pass  # A type that the core does not read is converted or refused below.
+            except ValueError:
+                self._queries(model, X)  # Words a wrong shape as scikit-learn does.
+                raise
+        if X is None or is_sparse(X):
+            return super()._vote(X, kind, None)
+        X = for_core(self._queries(model, X))
         return present(targets, kind, index.predict(X, k, ballot, n_jobs))
 
     def _tally(self, model: Model, targets: Any, kind: str, queries: Any, report: Report) -> Array:
@@ -280,9 +288,8 @@ class KPredictor(KSearch, Predictor):
         ballot, n_jobs = self._ballot(targets, kind), check_jobs(self.n_jobs)
         factors = targets.factors(self.class_weight)
         if searcher.direct is not None and (factors is None or factors.all()):  # All will vote.
-            shape = None if model.columns.names else (model.columns.width,)
             kept = params if factors is None else deepcopy(params)  # A mapping can be edited.
-            targets.shortcuts[kind] = kept, shape, searcher.index, k, ballot, n_jobs
+            targets.shortcuts[kind] = kept, searcher.index, k, ballot, n_jobs
         rows = searcher.prepared(queries)
         return searcher.index.predict(rows, k, ballot, n_jobs=n_jobs, progress=report)
 

@@ -14,6 +14,7 @@ import numbers
 from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,7 +136,7 @@ class Trials:
             last = steps_of(model)[-1]
             if (last.algorithm, last.leaf_size) == (fitted.algorithm, fitted.leaf_size):
                 own = {"layout": last._settings()[1], "built_with_jobs": last.n_jobs}
-                return last._adopt(fitted._fitted()._replace(**own))
+                return last._adopt(replace(fitted._fitted(), **own))
         model.fit(self.X, self.y, **self.fit_params)
 
     def _cut(self, rows: Array, train: Array, pairwise: bool) -> Any:
