@@ -48,7 +48,9 @@ impl Way {
         let (block, shares, has_homes) = match self {
             Self::Scan(_) => (96, true, false),
             Self::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
-            Self::Tree(..) => ((50_000_000 / cycles).clamp(1, 16), false, rows * width > CACHED_VALUES),
+            Self::Tree(..) => {
+                ((50_000_000 / cycles).clamp(1, 16), false, rows * width > CACHED_VALUES)
+            }
         };
         // Few rows are soon read again, so the queries had better stay in the cache.
         let bytes = (rows * width / 4).clamp(BLOCK_BYTES / 8, BLOCK_BYTES);

@@ -25,8 +25,8 @@ const LEAST_CYCLES: f64 = 400.0;
 const LEAST_SCREEN_CYCLES: f64 = 2500.0;
 /// How much more than the scan a tree may cost in a batch, and still be chosen.
 const TREE_BIAS: f64 = 1.15;
-/// The same for longer rows, which a tree fetches again for each query while a scan shares them.
-const WIDE_TREE_BIAS: f64 = 0.7;
+/// What a tree of longer rows costs over its count, since it fetches them again for each query.
+const WIDE_TREE_COST: f64 = 1.6;
 /// Beyond this many features a tree's boxes take too much memory, and cells do its work.
 pub const MOST_TREE_FEATURES: usize = 64;
 /// The same where the tree needs float64 copies of unit rows beside the rows themselves.
@@ -83,9 +83,9 @@ pub fn choose(problem: &Problem, algorithm: Algorithm, job: &Job) -> Result<(Cho
     let mut best = (Choice::Scan, scanning);
     if width <= if problem.points.are_stored() { MOST_TREE_FEATURES } else { MOST_COPIED_FEATURES }
     {
-        let cycles = problem.tree_cycles(p, job)?;
+        let cycles = problem.tree_cycles(p, job)? * if width <= 16 { 1.0 } else { WIDE_TREE_COST };
         // Even a tree that skips nothing spares a lone query the turning of rows into columns.
-        if cycles < best.1 * if width <= 16 { TREE_BIAS } else { WIDE_TREE_BIAS } {
+        if cycles < best.1 * TREE_BIAS {
             best = (Choice::Tree(p), cycles);
         }
     }

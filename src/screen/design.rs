@@ -29,6 +29,8 @@ const WORTHWHILE: f64 = 0.9;
 const FEWEST_CELLS: usize = 6;
 /// A guess at the cycles to take a survivor out of a tile and keep it waiting.
 const SURVIVOR_CYCLES: f64 = 120.0;
+/// Scoring a row in full costs about as much as sweeping this many more bytes.
+const SCORING_BYTES: f64 = 65.0;
 
 pub struct Design {
     pub(super) view: View,
@@ -37,6 +39,13 @@ pub struct Design {
     pub(super) coder: Coder,
     /// Whether sweeping is most of a lone query's work, so that threads can share it out.
     pub(super) shares: bool,
+}
+
+/// For an average query: the rows that it sweeps, those that survive, and the cells that it visits.
+struct Counts {
+    swept: f64,
+    survivors: f64,
+    visits: f64,
 }
 
 /// The probes and sampled rows as one view shows them.
@@ -244,27 +253,12 @@ impl<'a> Scene<'a> {
                 }
                 visits += visited.iter().filter(|&&visited| visited).count();
             }
-            let (features, k) = (self.problem.points.width(), self.problem.k as f64);
-            // Each time that the rows seen at home grow e-fold, another k or so are the best for a while.
-            let home = (self.problem.rows.len() / centres.count()) as f64;
-            let homes_per_seed = home / seed_rows(self.problem.k, code.words(width)) as f64;
-            let passing = 2.0 * k * homes_per_seed.max(1.0).ln();
-            let (points, distance) = (self.problem.points, self.problem.distance);
-            let survivors = survivors as f64 * self.weight();
-            // Where every row at home is scored, the winners go straight to the reference, and the
-            // others are picked from the scores.
-            let rechecking = if self.view.projection.is_none() && homes_per_seed < 2.0 {
-                (survivors - k).max(0.0) * (SURVIVOR_CYCLES / 3.0 + miss_cycles(points, distance))
-            } else {
-                (survivors + passing) * self.miss_cycles()
+            let counts = Counts {
+                swept: swept as f64 * self.weight(),
+                survivors: survivors as f64 * self.weight(),
+                visits: visits as f64 / self.radii.len() as f64,
             };
-            let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
-            let sweeping = 1.2 * swept as f64 * self.weight() * self.sweep_cycles(code, width);
-            let cycles = sweeping
-                + rechecking
-                + (visits * (2 * width + 400)) as f64 / self.radii.len() as f64
-                + (centres.count() * (width / 3 + 10) + projecting + 2 * features + 1900) as f64
-                + k * (80.0 + exact_cycles(points, distance));
+            let (cycles, sweeping) = self.cycles(code, centres.count(), counts);
             if best.is_none_or(|(_, least, _)| cycles < WORTHWHILE * least) {
                 best = Some((coder, cycles, sweeping));
             }
@@ -280,6 +274,34 @@ impl<'a> Scene<'a> {
             },
             cycles,
         ))
+    }
+
+    /// A guess at the cycles for a query, and at those of them that go on sweeping.
+    fn cycles(&self, code: Code, cells: usize, counts: Counts) -> (f64, f64) {
+        let Problem { points, distance, rows, .. } = *self.problem;
+        let (features, width, k) = (points.width(), self.view.width(), self.problem.k as f64);
+        let home = (rows.len() / cells) as f64;
+        let homes_per_seed = (home / seed_rows(self.problem.k, code.words(width)) as f64).max(1.0);
+        let seeding =
+            home / homes_per_seed * SCORING_BYTES / self.problem.isa.shape().bytes_per_cycle;
+        let rechecking = if self.view.projection.is_none() && homes_per_seed < 2.0 {
+            // Every row at home is scored, so the winners go straight to the reference.
+            let others = (counts.survivors - k).max(0.0);
+            others * (SURVIVOR_CYCLES / 3.0 + miss_cycles(points, distance))
+        } else {
+            // Each time that the rows seen grow e-fold, another k or so are the best for a while.
+            (counts.survivors + 2.0 * k * homes_per_seed.ln()) * self.miss_cycles()
+        };
+        let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
+        let preparing = cells * (width / 3 + 30) + projecting + 2 * features + 1000;
+        // Winners at home are displaced by those of other cells.
+        let keeping = if cells > 1 { 250.0 } else { 100.0 };
+        let sweeping = 1.3 * counts.swept * self.sweep_cycles(code, width);
+        let others = seeding
+            + rechecking
+            + counts.visits * (2 * width + 400) as f64
+            + k * (keeping + exact_cycles(points, distance));
+        (sweeping + others + preparing as f64, sweeping)
     }
 
     /// A coder whose bound is tightest for the typical sampled row.

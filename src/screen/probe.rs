@@ -156,7 +156,10 @@ fn nth_least(network: impl Network, values: &[i32; MARKS], n: usize) -> i32 {
         *out = (value ^ i32::MIN) as u32;
     }
     let [a, b, c, d]: [[[u32; 8]; 2]; 4] = zerocopy::transmute!(unsigned);
-    let (first, second) = (network.merge(network.sort(a), network.sort(b)), network.merge(network.sort(c), network.sort(d)));
+    let (first, second) = (
+        network.merge(network.sort(a), network.sort(b)),
+        network.merge(network.sort(c), network.sort(d)),
+    );
     network.merge(first, second).as_flattened()[n] as i32 ^ i32::MIN
 }
 
