@@ -214,12 +214,15 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory()
 
 
-def _file(method: str) -> Build:
+def _file(method: str, flush: bool = False) -> Build:
     def build(lib: Any, d: Inputs) -> Call:
         model, path = _fitted(lib, d), Path(_folder().name, "model")
 
         def save() -> None:
             lib.save(model, path)
+            if flush and lib.__name__ != "nearkin":  # Ours always does.
+                with open(path, "r+b") as file:
+                    os.fsync(file.fileno())
 
         save()
         return save if method == "save" else partial(lib.load, path)
@@ -325,6 +328,7 @@ _KEEPING: dict[str, Build] = {
     "pickle.dumps": lambda lib, d: partial(pickle.dumps, _fitted(lib, d)),
     "pickle.loads": lambda lib, d: partial(pickle.loads, pickle.dumps(_fitted(lib, d))),
     "save": _file("save"),
+    "save, flushed to the disk": _file("save", flush=True),
     "load": _file("load"),
     "TableEncoder fit_transform": lambda lib, d: partial(lib.TableEncoder().fit_transform, d.table),
     "TableEncoder one row": lambda lib, d: partial(

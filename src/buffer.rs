@@ -1,15 +1,16 @@
 //! Allocations that fail with an error. Anything whose size follows the input comes from here.
 
 use std::cell::Cell;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
+use bytes::Bytes;
 use memmap2::MmapMut;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::error::{Error, Result};
 
 /// From this size on a buffer is mapped: huge pages then save more than the system call costs.
-const MAPPED_BYTES: usize = 1 << 21;
+pub const HUGE_PAGE: usize = 1 << 21;
 
 /// The address space kept free for the small allocations that would abort if they failed.
 const HEADROOM: usize = 4 << 20;
@@ -63,23 +64,34 @@ impl<T: FromBytes + IntoBytes + Immutable + Copy + Send + Sync> Plain for T {}
 /// Zeroed numbers that start on a cache line. The pages of a large buffer are first touched by
 /// whichever threads fill it, so making one is not a serial step.
 pub enum Buffer<T> {
-    Heap { padded: Vec<T>, skip: usize },
-    Mapped(MmapMut),
+    Heap {
+        padded: Vec<T>,
+        skip: usize,
+    },
+    Mapped(MmapMut, Range<usize>),
+    /// Finished values that came from elsewhere, and are only read.
+    Shared(Bytes),
 }
 
 impl<T: Plain> Buffer<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let bytes = len.saturating_mul(size_of::<T>());
-        if bytes < MAPPED_BYTES {
+        if bytes < HUGE_PAGE {
             let mut padded = filled(len + 64 / size_of::<T>(), T::new_zeroed())?;
             let skip = padded.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
             padded.truncate(skip + len);
             return Ok(Self::Heap { padded, skip });
         }
-        let map = MmapMut::map_anon(bytes).map_err(|_| Error::Memory(bytes))?;
+        // Only whole, aligned huge pages are given. Pages that are never touched take no memory.
+        let size = bytes.saturating_add(2 * HUGE_PAGE);
+        let map = MmapMut::map_anon(size).map_err(|_| Error::Memory(bytes))?;
+        let start = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
         #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage); // Only a hint.
-        allocated(bytes).map(|()| Self::Mapped(map))
+        {
+            let advised = bytes.next_multiple_of(HUGE_PAGE).min(bytes + bytes / 8);
+            let _ = map.advise_range(memmap2::Advice::HugePage, start, advised); // Only a hint.
+        }
+        allocated(bytes).map(|()| Self::Mapped(map, start..start + bytes))
     }
 
     pub fn bytes(&self) -> usize {
@@ -94,7 +106,10 @@ impl<T: Plain> Deref for Buffer<T> {
     fn deref(&self) -> &[T] {
         match self {
             Self::Heap { padded, skip } => &padded[*skip..],
-            Self::Mapped(map) => <[T]>::ref_from_bytes(map).unwrap_or_default(),
+            Self::Mapped(map, part) => {
+                <[T]>::ref_from_bytes(&map[part.clone()]).unwrap_or_default()
+            }
+            Self::Shared(bytes) => <[T]>::ref_from_bytes(bytes).unwrap_or_default(),
         }
     }
 }
@@ -103,7 +118,10 @@ impl<T: Plain> DerefMut for Buffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         match self {
             Self::Heap { padded, skip } => &mut padded[*skip..],
-            Self::Mapped(map) => <[T]>::mut_from_bytes(map).unwrap_or_default(),
+            Self::Mapped(map, part) => {
+                <[T]>::mut_from_bytes(&mut map[part.clone()]).unwrap_or_default()
+            }
+            Self::Shared(_) => unreachable!("a store is not written once it is made"),
         }
     }
 }

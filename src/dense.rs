@@ -73,17 +73,11 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// Copies the rows, to be scanned.
-    pub fn new(
-        matrix: &Matrix,
-        survey: Survey,
-        distance: &Arc<Distance>,
-        isa: Isa,
-        job: &Job,
-    ) -> Result<Self> {
-        let (points, source) =
-            Points::new(Store::copy(&[*matrix], survey, isa, job)?, &distance.embedding, job)?;
-        let (rows, width, blanks) = (matrix.shape().0, points.width(), Arc::new(points.blanks()?));
+    /// The rows, to be scanned.
+    pub fn new(store: Store, distance: &Arc<Distance>, isa: Isa, job: &Job) -> Result<Self> {
+        let (shape, survey) = ((store.rows, store.features), store.survey);
+        let (points, source) = Points::new(store, &distance.embedding, job)?;
+        let (rows, width, blanks) = (shape.0, points.width(), Arc::new(points.blanks()?));
         let way = Way::Scan(Arc::new(points));
         Ok(Self {
             habits: way.habits((rows, width), rows as f64 * row_cycles(distance, width)),
@@ -92,7 +86,7 @@ impl Dense {
             source: source.map(Arc::new),
             distance: Arc::clone(distance),
             isa,
-            shape: matrix.shape(),
+            shape,
             survey,
         })
     }
@@ -281,17 +275,16 @@ impl Engine for Dense {
     }
 
     fn export(&self, rows: Range<usize>, job: &Job) -> Result<Rows> {
-        let copy = |read: &(dyn Fn(usize, &mut [f64]) + Sync)| {
-            let shape = (rows.len(), self.shape.1);
-            Store::from_fn(shape, self.survey, job, &|i, out| Ok(read(rows.start + i, out)))
-                .map(Rows::Dense)
-        };
-        match (&self.source, &self.way) {
+        let store = match (&self.source, &self.way) {
             (Some(points), _) | (_, Way::Scan(points) | Way::Screen(points, _)) => {
-                copy(&|row, out| points.store.read(row, out))
+                Store::copy(&[points.store.slice(rows)], self.survey, self.isa, job)
             }
-            (None, Way::Tree(tree, _)) => copy(&tree.reader()?),
-        }
+            (None, Way::Tree(tree, _)) => {
+                let (shape, read) = ((rows.len(), self.shape.1), tree.reader()?);
+                Store::from_fn(shape, self.survey, job, &|i, out| Ok(read(rows.start + i, out)))
+            }
+        };
+        store.map(Rows::Dense)
     }
 
     fn homes(&self, queries: &Table, ids: &[u32], homes: &mut [u32]) -> Result<()> {

@@ -6,12 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::bits::Bits;
 use crate::dense::Dense;
 use crate::distance::Distance;
 use crate::engine::{Engine, NEIGHBOR_CYCLES};
 use crate::error::{Result, require};
-use crate::matrix::{Element, Survey, convert, each_type, task_rows};
+use crate::matrix::{Element, Store, Survey, convert, each_type, task_rows};
 use crate::part::Part;
 use crate::pool::Job;
 use crate::simd::Isa;
@@ -44,6 +46,15 @@ pub struct Options {
     pub defer: bool,
 }
 
+/// What is known of rows that were saved from an index.
+#[derive(Default)]
+pub struct Saved {
+    /// Memory that never changes. If it holds just the rows, it is kept and they are not copied.
+    pub memory: Option<Bytes>,
+    /// The index's survey, if it can be trusted.
+    pub survey: Option<Survey>,
+}
+
 /// An engine, after the number of its first row.
 pub(crate) type Placed = (u32, Arc<dyn Engine>);
 
@@ -66,6 +77,16 @@ impl Index {
         isa: Isa,
         job: &Job,
     ) -> Result<Self> {
+        Self::reopened((rows, &Saved::default()), distance, options, isa, job)
+    }
+
+    pub fn reopened(
+        (rows, saved): (&Table, &Saved),
+        distance: Arc<Distance>,
+        options: Options,
+        isa: Isa,
+        job: &Job,
+    ) -> Result<Self> {
         let (count, features) = rows.shape();
         require!(
             count > 0 && features > 0,
@@ -74,17 +95,19 @@ impl Index {
         distance.check_features(features)?;
         let (survey, sparse) = (Survey::default(), matches!(rows, Table::Sparse(_)));
         Self { parts: Vec::new(), distance, survey, isa, options, features, sparse }
-            .appended(rows, job)
+            .with(rows, saved, job)
     }
 
     /// This index with more rows after its own.
     pub fn appended(&self, rows: &Table, job: &Job) -> Result<Self> {
+        self.with(rows, &Saved::default(), job)
+    }
+
+    fn with(&self, rows: &Table, saved: &Saved, job: &Job) -> Result<Self> {
         let total = self.shape().0 + rows.shape().0;
         require!(total <= MOST_ROWS, "an index holds at most {MOST_ROWS} rows, got {total}");
-        let mut index = Self {
-            survey: self.survey.and(self.check(rows, Survey::default(), job)?),
-            ..self.clone()
-        };
+        let survey = saved.survey.map_or_else(|| self.check(rows, Survey::default(), job), Ok)?;
+        let mut index = Self { survey: self.survey.and(survey), ..self.clone() };
         let mut start = self.shape().0;
         if start == total {
             return Ok(index);
@@ -95,18 +118,18 @@ impl Index {
             start = part.rows.start;
         }
         let part = if start == self.shape().0 {
-            index.part(start, rows, job)?
+            index.part(start, rows, saved, job)?
         } else {
             let old = self.rows(start..self.shape().0, job)?;
             let all = Rows::join(&[old.view(), rows.view()], index.survey, self.isa, job)?;
             drop(old);
-            index.part(start, &all.view(), job)?
+            index.part(start, &all.view(), saved, job)?
         };
         index.parts.push(Arc::new(part));
         Ok(index)
     }
 
-    fn part(&self, start: usize, table: &Table, job: &Job) -> Result<Part> {
+    fn part(&self, start: usize, table: &Table, saved: &Saved, job: &Job) -> Result<Part> {
         let Self { survey, isa, options, ref distance, .. } = *self;
         let rows = start..start + table.shape().0;
         let matrix = match table {
@@ -118,7 +141,9 @@ impl Index {
         if let Some(bits) = Bits::new(matrix, survey, distance, isa, job)? {
             return Ok(Part::built(rows, bits));
         }
-        let plain = Dense::new(matrix, survey, distance, isa, job)?;
+        let shared = saved.memory.as_ref().and_then(|memory| Store::shared(matrix, memory, survey));
+        let store = shared.map_or_else(|| Store::copy(&[*matrix], survey, isa, job), Ok)?;
+        let plain = Dense::new(store, distance, isa, job)?;
         Ok(if plain.can_wait(options) {
             Part::deferred(rows, plain)
         } else {

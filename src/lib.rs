@@ -31,8 +31,8 @@ mod within;
 
 pub use distance::Distance;
 pub use error::{Error, Result};
-pub use index::{Algorithm, Index, Options};
-pub use matrix::Matrix;
+pub use index::{Algorithm, Index, Options, Saved};
+pub use matrix::{Matrix, Survey};
 pub use pool::{Job, set_thread_limit, thread_count};
 pub use search::Search;
 pub use simd::Isa;

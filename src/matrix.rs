@@ -1,10 +1,13 @@
 //! Dense rows: a caller's array of any layout, and our own copy in the narrowest exact type.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use bytes::Bytes;
 use ndarray::{ArrayView2, Axis};
+use zerocopy::IntoBytes;
 
-use crate::buffer::{Buffer, Plain, filled};
+use crate::buffer::{Buffer, HUGE_PAGE, Plain, filled};
 use crate::error::Result;
 use crate::pool::Job;
 use crate::simd::{Isa, dispatch, prefetch};
@@ -67,9 +70,9 @@ macro_rules! each_view {
     };
 }
 
-/// What a pass over the values found, as bits.
+/// What a pass over the values found, as bits. Pickles hold them.
 #[derive(Clone, Copy, Default)]
-pub struct Survey(u8);
+pub struct Survey(pub u8);
 
 impl Survey {
     const NOT_U8: u8 = 1;
@@ -269,6 +272,19 @@ impl Store {
         Ok(Self { values, rows, features, survey })
     }
 
+    /// Shares `memory`, if that holds just these rows, and in their narrowest type.
+    pub fn shared(matrix: &Matrix, memory: &Bytes, survey: Survey) -> Option<Self> {
+        let held = each_view!(matrix, view => view.as_slice()?.as_bytes());
+        let memory = std::ptr::eq(held, &memory[..]).then(|| memory.clone())?;
+        let values = match (matrix, survey.values(0).ok()?) {
+            (Matrix::U8(_), Values::U8(_)) => Values::U8(Buffer::Shared(memory)),
+            (Matrix::F32(_), Values::F32(_)) => Values::F32(Buffer::Shared(memory)),
+            (Matrix::F64(_), Values::F64(_)) => Values::F64(Buffer::Shared(memory)),
+            _ => return None,
+        };
+        Some(Self { values, rows: matrix.shape().0, features: matrix.shape().1, survey })
+    }
+
     /// The rows of all `parts`, in order. `survey` covers them all.
     pub fn copy(parts: &[Matrix], survey: Survey, isa: Isa, job: &Job) -> Result<Self> {
         fn copy<A: Element, B: Element>(
@@ -278,7 +294,8 @@ impl Store {
             job: &Job,
         ) -> Result<()> {
             // A task fills a huge page where it can, so that two threads do not wait for the same one.
-            let step = task_rows(view.ncols()) * (view.len() / TASK_VALUES / 64).clamp(1, 16);
+            let values = (view.len() / 6).clamp(TASK_VALUES, HUGE_PAGE / size_of::<B>());
+            let step = values.div_ceil(view.ncols());
             let tasks =
                 view.axis_chunks_iter(Axis(0), step).zip(out.chunks_mut(step * view.ncols()));
             job.each(view.len() * 2, tasks, |(part, out)| {
@@ -313,14 +330,18 @@ impl Store {
     }
 
     pub fn view(&self) -> Matrix<'_> {
-        fn view<T>(values: &[T], rows: usize, features: usize) -> ArrayView2<'_, T> {
-            ArrayView2::from_shape((rows, features), values)
+        self.slice(0..self.rows)
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Matrix<'_> {
+        fn view<T>(values: &[T], rows: Range<usize>, features: usize) -> ArrayView2<'_, T> {
+            ArrayView2::from_shape((rows.len(), features), &values[rows.start * features..])
                 .expect("a store holds rows times features")
         }
         match &self.values {
-            Values::U8(values) => Matrix::U8(view(values, self.rows, self.features)),
-            Values::F32(values) => Matrix::F32(view(values, self.rows, self.features)),
-            Values::F64(values) => Matrix::F64(view(values, self.rows, self.features)),
+            Values::U8(values) => Matrix::U8(view(values, rows, self.features)),
+            Values::F32(values) => Matrix::F32(view(values, rows, self.features)),
+            Values::F64(values) => Matrix::F64(view(values, rows, self.features)),
         }
     }
 

@@ -18,6 +18,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import nearkin as nk
+from nearkin import _core
 from nearkin.model_file import _container
 
 X, y = nk.datasets.load_wine(return_X_y=True)
@@ -106,6 +107,30 @@ def test_round_trip(tmp_path, name):
 
 def test_a_loaded_model_can_grow(path):
     assert nk.load(path).partial_fit(-X, y + 3).predict(-X[:1]).tolist() == [3]
+
+
+def test_loaded_attributes_can_be_edited(tmp_path):
+    nk.save(nk.StandardScaler().fit(X), tmp_path / "m")
+    scaler = nk.load(tmp_path / "m")
+    scaler.mean_[:] = 0
+    assert_array_equal(scaler.transform(X), X / scaler.scale_)
+
+
+@pytest.mark.parametrize(
+    ("rows", "skipped", "kept"),
+    [(X, 0, True), (X.astype(np.float32), 0, True), (X.round(), 0, False), (X, 1, False)],
+    ids=["float64", "float32", "a narrower type fits", "a part"],
+)
+def test_an_index_keeps_memory_that_holds_just_its_rows(rows, skipped, kept):
+    memory = rows.tobytes()
+    before = sys.getrefcount(memory)
+    view = np.ndarray(rows.shape, rows.dtype, memory)[skipped:]
+    index = _core.Index(view, _core.Distance("minkowski"), memory=memory)
+    del view
+    assert sys.getrefcount(memory) == before + kept
+    assert_array_equal(index.rows(), rows[skipped:])
+    del index
+    assert sys.getrefcount(memory) == before
 
 
 def test_a_version_1_file_still_loads():

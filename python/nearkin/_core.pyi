@@ -47,7 +47,8 @@ class Index:
     """An immutable copy of the training rows, arranged for searches of about ``k`` neighbours.
 
     Under "auto", rows are scanned until queries would repay a faster way. Only cheap trees are
-    built at once, and with ``defer`` not even those.
+    built at once, and with ``defer`` not even those. If ``rows`` are a view of all of
+    ``memory``, that may be kept in place of a copy. A ``survey`` from `packed` spares their check.
 
     Where ``queries`` is None, each training row is a query and leaves itself out. Under
     nan_euclidean, a row that shares no column with the query comes last, at distance NaN.
@@ -63,6 +64,8 @@ class Index:
         k: int = 5,
         defer: bool = False,
         n_jobs: int | None = None,
+        memory: bytes | None = None,
+        survey: int | None = None,
     ) -> None: ...
     @property
     def n_rows(self) -> int: ...
@@ -75,6 +78,9 @@ class Index:
 
     def rows(self) -> _Rows:
         """The training rows in their order, as uint8, float32 or float64: the narrowest exact."""
+
+    def packed(self) -> tuple[bytes, str, int]:
+        """Dense `rows` as bytes, the name of their type, and what checking them found."""
 
     def appended(self, rows: _Rows, *, n_jobs: int | None = None) -> Index:
         """A new index with more rows, sharing most of this one."""
@@ -179,6 +185,9 @@ def smallest(
 
 def split(flat: _Floats | _Ints, offsets: _Ints) -> NDArray[np.object_]:
     """An array for each query's part of a flat one, which it may or may not share memory with."""
+
+def crc32(data: bytes, start: int) -> int:
+    """As zlib's, but several times faster."""
 
 def instruction_sets() -> list[str]:
     """Those that this CPU runs and ``NEARKIN_SIMD`` allows, the one in use last."""

@@ -122,10 +122,10 @@ def encode(labels: Array) -> tuple[Array, Array]:
             codes, seen = np.empty(len(labels), np.int32), np.zeros(int(high) - int(low) + 1, bool)
             bands = [slice(at, at + _BAND) for at in range(0, len(labels), _BAND)]
             for band in bands:
-                slots = labels[band].astype(np.intp)
+                slots = labels[band].astype(np.intp, copy=False)
                 if labels.dtype.kind == "f" and (slots != labels[band]).any():
                     break
-                slots -= int(low)
+                slots = slots - int(low) if low else slots
                 codes[band], seen[slots] = slots, True
             else:
                 places = seen.cumsum(dtype=np.int32) - np.int32(1)

@@ -9,11 +9,12 @@ use numpy::{
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PySlice;
+use pyo3::types::{PyBytes, PySlice};
+use zerocopy::FromBytes;
 
 use super::run;
 use crate::buffer::{allocated, filled};
-use crate::matrix::each_type;
+use crate::matrix::{Values, each_type};
 use crate::{Csr, Index, Matrix, Rows, Table};
 
 pub type Array<'py> = Bound<'py, PyAny>;
@@ -229,4 +230,26 @@ pub fn rows_of<'py>(py: Python<'py>, index: &Index) -> PyResult<Array<'py>> {
     let columns = copied(py, store.columns.len(), &store.columns)?;
     let offsets = copied(py, store.offsets.len(), &store.offsets)?;
     Ok((values, columns, offsets, store.features).into_pyobject(py)?.into_any())
+}
+
+/// A copy of an index's dense rows as Python bytes, with the name of their type.
+pub fn packed<'py>(py: Python<'py>, index: &Index) -> PyResult<(Array<'py>, &'static str)> {
+    fn bytes<'py, T: crate::matrix::Element>(
+        py: Python<'py>,
+        index: &Index,
+        _like: &[T],
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        PyBytes::new_with(py, index.shape().0 * index.shape().1 * size_of::<T>(), |out| {
+            let out =
+                <[T]>::mut_from_bytes(out).expect("Python aligns bytes as it does any object");
+            run(py, None, None, |job| index.write_rows(out, job))
+        })
+    }
+    let like = index.survey.values(0)?;
+    let dtype = match like {
+        Values::U8(_) => "uint8",
+        Values::F32(_) => "float32",
+        Values::F64(_) => "float64",
+    };
+    Ok((each_type!(like, like => bytes(py, index, &like))?.into_any(), dtype))
 }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Array, Input, Results, copied, finished, output, rows_of};
+use super::arrays::{Array, Input, Results, copied, finished, output, packed, rows_of};
 use super::ballot::PyBallot;
 use super::{run, run_for};
 use crate::buffer::collected;
-use crate::{Algorithm, Distance, Index, Isa, Options, Search};
+use crate::{Algorithm, Distance, Index, Isa, Options, Saved, Search, Survey};
 
 #[pyclass(frozen, name = "Distance", module = "nearkin._core")]
 pub struct PyDistance(Arc<Distance>);
@@ -53,7 +54,7 @@ pub struct PyIndex(Index);
 #[pymethods]
 impl PyIndex {
     #[new]
-    #[pyo3(signature = (rows, distance, *, algorithm="auto", leaf_size=30, k=5, defer=false, n_jobs=None))]
+    #[pyo3(signature = (rows, distance, *, algorithm="auto", leaf_size=30, k=5, defer=false, n_jobs=None, memory=None, survey=None))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
@@ -64,6 +65,8 @@ impl PyIndex {
         k: usize,
         defer: bool,
         n_jobs: Option<isize>,
+        memory: Option<Bytes>,
+        survey: Option<u8>,
     ) -> PyResult<Self> {
         let algorithm = match algorithm {
             "auto" => Algorithm::Auto,
@@ -74,7 +77,9 @@ impl PyIndex {
         };
         let (rows, options, isa) =
             (rows.table()?, Options { algorithm, leaf_size, k: k.max(1), defer }, Isa::best()?);
-        run(py, n_jobs, None, |job| Index::new(&rows, Arc::clone(&distance.0), options, isa, job))
+        let (saved, distance) =
+            (Saved { memory, survey: survey.map(Survey) }, Arc::clone(&distance.0));
+        run(py, n_jobs, None, |job| Index::reopened((&rows, &saved), distance, options, isa, job))
             .map(Self)
     }
 
@@ -100,6 +105,10 @@ impl PyIndex {
 
     fn rows<'py>(&self, py: Python<'py>) -> PyResult<Array<'py>> {
         rows_of(py, &self.0)
+    }
+
+    fn packed<'py>(&self, py: Python<'py>) -> PyResult<(Array<'py>, &'static str, u8)> {
+        packed(py, &self.0).map(|(bytes, dtype)| (bytes, dtype, self.0.survey.0))
     }
 
     #[pyo3(signature = (rows, *, n_jobs=None))]

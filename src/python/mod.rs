@@ -106,6 +106,15 @@ mod _core {
     }
 
     #[pyfunction]
+    fn crc32(py: Python, data: &[u8], start: u32) -> PyResult<u32> {
+        let mut sum = crc32fast::Hasher::new_with_initial(start);
+        run_for(data.len(), py, None, None, |job| {
+            data.chunks(1 << 24).try_for_each(|piece| job.check().map(|()| sum.update(piece)))
+        })?;
+        Ok(sum.finalize())
+    }
+
+    #[pyfunction]
     fn instruction_sets() -> PyResult<Vec<&'static str>> {
         Ok(Isa::allowed()?.into_iter().map(Isa::name).collect())
     }

@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._arrays import Array
-from .._core import __version__
+from .._core import __version__, crc32
 
 # Raise it with any change that an older release could not read or would misread.
 VERSION = 1
@@ -89,7 +89,7 @@ def read(file: IO[bytes], name: str) -> Iterator[tuple[Any, Callable[[int], Arra
             plain = all(member.compress_type == zipfile.ZIP_STORED for member in members.values())
             if not plain or stored > os.fstat(file.fileno()).st_size:
                 raise ValueError("its arrays are compressed, or claim more bytes than it has")
-            yield manifest["model"], lambda at: _read_array(archive, members.pop(f"{at}.npy"))
+            yield manifest["model"], lambda at: _read_array(file, members.pop(f"{at}.npy"))
     except _Refusal as refusal:
         raise ValueError(*refusal.args) from None
     except _DAMAGE as error:
@@ -97,18 +97,21 @@ def read(file: IO[bytes], name: str) -> Iterator[tuple[Any, Callable[[int], Arra
         raise ValueError(f"{name} is damaged: {reason[:300]}.") from error
 
 
-def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
-    with archive.open(entry) as member:
-        np.lib.format.read_magic(member)
-        shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
-        size = math.prod(shape) * dtype.itemsize
-        plain = dtype.kind in "biufUSMm" and dtype.itemsize and dtype.str[0] != ">" and not fortran
-        if not plain or size != entry.file_size - member.tell():
-            raise ValueError(f"{entry.filename} is not the array that its header describes")
-        array = np.empty(shape, dtype)
-        data = array.reshape(-1).view(np.uint8).data
-        for start in range(0, size, _PIECE):
-            data[start : start + _PIECE] = member.read(_PIECE)
+def _read_array(file: IO[bytes], entry: zipfile.ZipInfo) -> Array:
+    """A read-only array. zipfile's reader would copy it twice more, and check it slowly."""
+    file.seek(entry.header_offset + 26)  # The lengths of what lies before the member's data.
+    start = file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+    np.lib.format.read_magic(file)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    size, header_size = math.prod(shape) * dtype.itemsize, file.tell() - start
+    plain = dtype.kind in "biufUSMm" and dtype.itemsize and dtype.str[0] != ">" and not fortran
+    if not plain or size < 0 or size != entry.file_size - header_size:
+        raise ValueError(f"{entry.filename} is not the array that its header describes")
+    file.seek(start)
+    header, data = file.read(header_size), file.read(size)
+    if crc32(data, crc32(header, 0)) != entry.CRC:
+        raise ValueError(f"Bad CRC-32 for file {entry.filename!r}")
+    array = np.ndarray(shape, dtype, data)
     if dtype.kind == "U" and size and np.frombuffer(data, "<u4").max() > sys.maxunicode:
         raise ValueError(f"{entry.filename} holds text that is not Unicode")
     return array.astype(dtype.newbyteorder("="), copy=False)

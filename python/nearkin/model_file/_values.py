@@ -125,7 +125,8 @@ class Reader:
     def __init__(self, array: Callable[[int], Array]) -> None:
         self.array = array
 
-    def decode(self, tree: Any) -> Any:
+    def decode(self, tree: Any, shared: bool = False) -> Any:
+        """A ``shared`` array may be read-only."""
         if isinstance(tree, list):
             return [self.decode(item) if type(item) is not str else item for item in tree]
         if not isinstance(tree, dict):
@@ -142,12 +143,13 @@ class Reader:
             if body["output"] is not None:
                 model.set_output(transform=body["output"])
             return model if body["state"] is None else model._set_state(self._fields(body["state"]))
-        return self._compound(tag, self.decode(body) if isinstance(body, list) else [])
+        return self._compound(tag, self.decode(body) if isinstance(body, list) else [], shared)
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.decode(value) for name, value in fields.items()}
+        # An index keeps the memory that its rows were read into.
+        return {name: self.decode(value, name == "rows") for name, value in fields.items()}
 
-    def _compound(self, tag: str, parts: list[Any]) -> Any:
+    def _compound(self, tag: str, parts: list[Any], shared: bool) -> Any:
         match tag, parts:
             case "tuple", _:
                 return tuple(parts)
@@ -160,7 +162,8 @@ class Reader:
             case "objects", [shape, list(items)]:
                 return np.fromiter(items, object, len(items)).reshape(shape)
             case "array", [number, dtype]:
-                return _as_type(self.array(number), dtype)
+                array = _as_type(self.array(number), dtype)
+                return array if shared or array.flags.writeable else array.copy()
             case "palette", [np.ndarray() as codes, np.ndarray() as values, sizes, dtype]:
                 return from_palette(codes, _as_type(values, dtype), sizes)
             case "masked", [np.ndarray() as data, np.ndarray() as mask]:

@@ -37,10 +37,12 @@ def build_searcher(
     n_jobs: int | None,
     first: Any = None,
     defer: bool = False,
+    survey: int | None = None,
 ) -> Searcher:
     """Copy the training rows into the searcher that suits the metric.
 
-    For a shard of a larger set, ``first`` is a table that starts with the first row of that set.
+    With ``defer`` the table is ours to keep. For a shard of a larger set, ``first`` is a table
+    that starts with the first row of that set.
     """
     algorithm, wants_tree = layout.algorithm, layout.algorithm.endswith("tree")
     if not isinstance(metric.name, str):
@@ -67,7 +69,7 @@ def build_searcher(
         if wants_tree:
             warn(f"Sparse input is searched by brute force: {algorithm} needs dense rows.")
             algorithm = "brute"
-    n_rows = table.shape[0]
+    n_rows, memory = table.shape[0], defer and getattr(table, "base", None)
     index = _core.Index(
         for_core(table),
         metric.distance(table if first is None else first),
@@ -76,6 +78,8 @@ def build_searcher(
         k=min(layout.k, n_rows),
         defer=defer,
         n_jobs=n_jobs,
+        memory=memory if type(memory) is bytes else None,
+        survey=survey,
     )
     return Native(index, metric, is_sparse(table))
 
@@ -124,7 +128,20 @@ class Model:
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (self.state(), self.built_with_jobs)
+        searcher = self.searcher
+        if not isinstance(searcher, Native) or searcher.sparse:
+            return restore, (self.state(), self.built_with_jobs)
+        rows = (searcher.n_rows, self.columns.width), *searcher.index.packed()
+        settings = tuple(searcher.metric), tuple(self.layout), self.columns.names
+        return unpickle, (rows, *settings, self.targets, self.row_index, self.built_with_jobs)
+
+
+def unpickle(rows: Any, metric: Any, layout: Any, names: Any, *rest: Any) -> Model:
+    """A model of dense rows. A pickle is trusted, so they are neither checked nor copied."""
+    (shape, memory, dtype, survey), layout = rows, Layout(*layout)
+    table = np.ndarray(shape, dtype, memory)
+    searcher = build_searcher(table, Metric(*metric), layout, rest[-1], defer=True, survey=survey)
+    return Model(searcher, layout, Columns(shape[1], names), *rest)
 
 
 def restore(state: dict[str, Any], n_jobs: int | None) -> Model:

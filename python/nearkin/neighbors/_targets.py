@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,8 +86,15 @@ class Targets:
         self._store = values if isinstance(values, Growing) else Growing(values)
         self.values, self.classes = self._store.values, classes or []
         self.outputs_2d, self.growing = outputs_2d, growing
-        self.counts = counts or _counts(self.values, self.classes)
+        if counts:
+            self.counts = counts
         self.shortcuts: dict[str, Any] = {}  # The cache of KPredictor._vote.
+
+    @cached_property
+    def counts(self) -> list[Array]:
+        """The rows of each class, for each output."""
+        pairs = zip(self.values.T, self.classes, strict=False)
+        return [np.bincount(codes, minlength=len(labels)) for codes, labels in pairs]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Targets, (self.values, self.classes, self.outputs_2d, self.growing, self.counts)
@@ -196,7 +204,3 @@ class Targets:
                 f"class_weight names {listed(unknown)}, but the classes are {listed(labels)}."
             )
         return np.array([mapping.get(label, 1.0) for label in labels], np.float64)
-
-
-def _counts(codes: Array, classes: list[Array]) -> list[Array]:
-    return [np.bincount(codes[:, at], minlength=len(labels)) for at, labels in enumerate(classes)]

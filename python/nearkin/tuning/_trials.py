@@ -13,8 +13,8 @@ import copy
 import numbers
 from collections.abc import Iterable
 from contextlib import closing
-from functools import partial
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
