@@ -26,13 +26,14 @@ def main() -> None:
     options.add_argument("--rows", type=int, default=20_000)
     options.add_argument("--queries", type=int, default=500)
     options.add_argument("-k", type=int, default=10)
+    options.add_argument("--seed", type=int, default=0, help="picks the data")
     args = options.parse_args()
     grid = itertools.product(synthetic.HARD, (3, 16, 128), ("euclidean", "manhattan"))
     cases = {"-".join(map(str, case)): case for case in grid}
     report = Report("hard", partial=bool(args.names))
     for name in select(cases, args.names):
         kind, n_features, metric = cases[name]
-        X, Q = synthetic.make(kind, args.rows, n_features, args.queries)
+        X, Q = synthetic.make(kind, args.rows, n_features, args.queries, args.seed)
         auto, scan = (
             nearkin.NearestNeighbors(n_neighbors=args.k, metric=metric, algorithm=algorithm)
             for algorithm in ("auto", "brute")

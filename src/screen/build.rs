@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::codes::{Coded, Coder, Frame};
 use super::design::Design;
 use super::kernel::Band;
-use super::lanes::apart;
+use super::lanes::{apart, larger};
 use super::projection::zeros;
 use super::view::View;
 use super::{Cell, Screen};
@@ -22,6 +22,9 @@ const FRAME_SAMPLE: usize = 128;
 const BANDS_PER_CELL: usize = 64;
 const FEWEST_BAND_ROWS: usize = 128;
 const MOST_BAND_TILES: usize = 32;
+/// The most by which a band's shared step exceeds the median that its rows need. Outliers keep their
+/// own, since theirs would round the other rows to nothing.
+const COARSEST: f32 = 2.5;
 
 /// The view of each row, by its place in the problem's rows.
 struct Views<'a> {
@@ -258,18 +261,24 @@ impl<'a> Piece<'a> {
         let (mut view, mut coded) = (filled(width, 0.0)?, Coded::new(width)?);
         let band_tiles = (cell.tiles.len() / BANDS_PER_CELL)
             .clamp(FEWEST_BAND_ROWS / tile_rows, MOST_BAND_TILES);
+        let mut steps = Vec::new();
         self.rows.fill(u32::MAX);
         for (number, own) in entries.chunks(band_tiles * tile_rows).enumerate() {
             let tiles = number * band_tiles..number * band_tiles + own.len().div_ceil(tile_rows);
             let mut step = 0.0;
             if coder.code.is_dot() && coder.code.is_banded(width) {
+                steps.clear();
                 for i in 0..own.len() {
                     views.read_ahead(&own[i..], &mut view);
-                    step = coder.step(&cell.frame, &view, &mut coded).max(step);
+                    steps.push(coder.step(&cell.frame, &view, &mut coded));
                 }
+                let median =
+                    *steps.select_nth_unstable_by_key(own.len() / 2, |step| step.to_bits()).1;
+                step =
+                    steps.iter().fold(0.0, |most, &step| larger(most, step)).min(COARSEST * median);
             }
-            let mut band =
-                Band { end: (first + tiles.end) as u32, scale: 0.0, least_bias: f32::MAX };
+            let end = (first + tiles.end) as u32;
+            let mut band = Band { end, scales: [f32::MAX, 0.0], least_bias: f32::MAX };
             for (tile, own) in tiles.clone().zip(own.chunks(tile_rows)) {
                 let codes = &mut self.codes[tile * tile_words..][..tile_words];
                 let (scales, biases) = self.terms[tile * 2 * line..][..2 * line].split_at_mut(line);
@@ -278,7 +287,8 @@ impl<'a> Piece<'a> {
                 for (i, &entry) in own.iter().enumerate() {
                     views.read_ahead(&entries[tile * tile_rows + i..], &mut view);
                     let (scale, bias) = coder.row(&cell.frame, &view, step, &mut coded);
-                    (band.scale, band.least_bias) = (scale, band.least_bias.min(bias));
+                    band.scales = [band.scales[0].min(scale), band.scales[1].max(scale)];
+                    band.least_bias = band.least_bias.min(bias);
                     (scales[i * lanes], biases[i * lanes]) = (scale.to_bits(), bias.to_bits());
                     self.rows[tile * line + i * lanes] = views.problem.rows[entry as u32 as usize];
                     for lane in 0..lanes {

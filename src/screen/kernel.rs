@@ -33,13 +33,15 @@ pub struct Tiles<'a> {
     pub bands: &'a [Band],
 }
 
-/// Tiles whose rows share one scale, so that their sums can be judged without making scores.
+/// Tiles whose rows share one scale, but for outliers, so that their sums can be judged without
+/// making scores.
 #[derive(Clone, Copy, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
 #[repr(C)]
 pub struct Band {
     /// The tile after the last.
     pub end: u32,
-    pub scale: f32,
+    /// The least and the greatest.
+    pub scales: [f32; 2],
     pub least_bias: f32,
 }
 
@@ -303,10 +305,12 @@ impl Band {
     fn sum_cuts(self, cuts: &[f64; 8], factors: &[f64; 8]) -> [i32; 8] {
         /// Adding this leaves the nearest whole number in a float64's low bits.
         const ROUNDER: f64 = 6_755_399_441_055_744.0;
-        let (bias, inverse) = (f64::from(self.least_bias), f64::from(self.scale).recip());
+        let (bias, inverses) =
+            (f64::from(self.least_bias), self.scales.map(|scale| f64::from(scale).recip()));
         let mut sums = [0; 8];
         for q in 0..8 {
-            let sum = (cuts[q] - bias * factors[q]) * inverse + 2.0;
+            let room = cuts[q] - bias * factors[q];
+            let sum = larger(room * inverses[0], room * inverses[1]) + 2.0;
             let capped = if sum < i32::MAX.into() { sum } else { i32::MAX.into() };
             sums[q] = (larger(capped, i32::MIN.into()) + ROUNDER).to_bits() as i32;
         }

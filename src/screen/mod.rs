@@ -37,7 +37,7 @@ use kernel::{Band, GROUP, Tiles};
 use probe::{Kit, Probe};
 use recheck::{Recheck, Scratch};
 use view::{Reach, View};
-use visit::{INDULGED, THRIFT};
+use visit::INDULGED;
 use walls::Walls;
 
 use crate::buffer::{Buffer, resize};
@@ -49,6 +49,9 @@ use crate::points::{Points, Query};
 use crate::pool::Job;
 use crate::scan::{row_cycles, scan};
 use crate::simd::{Isa, dispatch};
+
+/// The most of a scan's cost that the probes' re-checks may take. Sweeping comes on top of that.
+const WORTHWHILE: f64 = 0.55;
 
 struct Cell {
     tiles: Range<usize>,
@@ -177,7 +180,7 @@ impl Screen {
             };
             problem.answer(&points.gather(probes)?, k.min(rows.len()), search).map(drop)
         })?;
-        Ok((total.into_inner() as f64) < THRIFT * scanning * probes.len() as f64)
+        Ok((total.into_inner() as f64) < WORTHWHILE * scanning * probes.len() as f64)
     }
 
     /// Answers the queries, but for those that give up, which it returns.

@@ -19,7 +19,7 @@ use crate::simd::{Network, Simd, dispatch};
 /// Waiting rows beyond k at which all are re-checked, which bounds their memory.
 const MOST_WAITING: usize = 4096;
 /// A guess at the cycles that a waiting row costs in each round, with its keeping.
-const WAITING_CYCLES: f64 = 24.0;
+pub const WAITING_CYCLES: f64 = 24.0;
 /// The most rows that one call of `keep` adds.
 pub const MARKS: usize = 64;
 
@@ -222,10 +222,12 @@ impl<'a, 'q> Probe<'a, 'q> {
 
     /// Takes every score of some tiles. About the best k are re-checked first, which spares the
     /// many rows that would each be the best for a while. A row may have several `lanes`.
+    /// The query gives up if that leaves more than `most` rows.
     pub fn seed(
         &mut self,
         (scores, lanes): (&[[u32; MARKS]], usize),
         row_of: impl Fn(usize) -> u32,
+        most: usize,
         recheck: &mut Recheck,
     ) -> Result<()> {
         // If some buckets each hold a score up to a value, at least as many scores are that low.
@@ -253,6 +255,9 @@ impl<'a, 'q> Probe<'a, 'q> {
                     let fresh = marks(s, scores, high) & !taken;
                     hits[count] = (number, fresh);
                     count += usize::from(fresh != 0);
+                }
+                if hits[..count].iter().map(|hit| hit.1.count_ones() as usize).sum::<usize>() > most {
+                    (self.gave_up, count) = (true, 0);
                 }
                 for &(number, marks) in &hits[..count] {
                     self.waiting.make_room(MARKS)?;

@@ -401,3 +401,21 @@ fn whole_keys_are_the_reference_keys() {
         }
     }
 }
+
+#[test]
+fn an_outlier_does_not_blunt_the_codes_of_its_band() {
+    for (isa, seed) in
+        Isa::allowed().unwrap().into_iter().flat_map(|isa| (0..4).map(move |seed| (isa, seed)))
+    {
+        let case = Case { seed, ..Case::plain(Data::HeavyTails, CODES[0], (3000, 40, 12)) };
+        let Built { name, screen, points, distance, queries, .. } = &case.build(isa);
+        let mut found: Vec<_> = (0..40).map(|_| Collector::new(10).unwrap()).collect();
+        let pairs = queries.chunks(case.width).zip(&mut found);
+        let mut queries: Vec<_> = pairs.map(|(point, found)| Query { point, found }).collect();
+        let workspace = &mut Workspace::default();
+        let given_up =
+            screen.screen(points, distance, Share::WHOLE, &mut queries, workspace, &job());
+        assert!(given_up.unwrap().len() <= 4, "{name}");
+        assert!(workspace.spent < 40.0 * 3000.0 * row_cycles(distance, 12) / 2.0, "{name}");
+    }
+}

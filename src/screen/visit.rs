@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Screen;
 use super::kernel::{Task, group_size, sweep};
-use super::probe::{MARKS, Probe};
+use super::probe::{MARKS, Probe, WAITING_CYCLES};
 use super::recheck::{Recheck, exact_cycles};
 use super::view::SUM_SLACK;
 use crate::buffer::filled;
@@ -28,11 +28,16 @@ const INDULGENCE: f64 = 0.7;
 /// One query in this many may be indulged.
 pub const INDULGED: usize = 16;
 /// The share of a scan's pace that re-checks may cost. Giving up late pays for both.
-pub const THRIFT: f64 = 0.8;
+const THRIFT: f64 = 0.8;
 
 /// The rows that are scored in full for a first limit: trades that against handling survivors.
 pub fn seed_rows(k: usize, words: usize) -> usize {
     (256 * k.max(4)).min(SEED_BYTES / (4 * words + 4)).max(16 * k)
+}
+
+/// The re-checks that are no sign of trouble.
+fn expected_rechecks(k: usize) -> usize {
+    if k == usize::MAX { 256 } else { 6 * k + 64 }
 }
 
 impl Screen {
@@ -83,6 +88,9 @@ impl Screen {
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
         }
+        let scanning = (self.rings.len() * line / all.code.lanes()) as f64
+            * row_cycles(recheck.distance, recheck.points.width());
+        let most = expected_rechecks(k) + (INDULGENCE * scanning / (2.0 * WAITING_CYCLES)) as usize;
         recheck.expects_winners = stride == 1 && self.view.projection.is_none();
         for group in groups(probes) {
             let scores = &mut scores[..each * group.len()];
@@ -94,7 +102,7 @@ impl Screen {
                 };
                 probe.tiles_passed += count;
                 scores[count * line..].fill(f32::INFINITY.to_bits());
-                probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, recheck)?;
+                probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, most, recheck)?;
             }
         }
         (recheck.scratch.scores, recheck.expects_winners) = (scores, false);
@@ -182,8 +190,7 @@ impl Screen {
         Recheck { points, distance, .. }: &Recheck,
     ) -> bool {
         let (features, k) = (probe.query.point.len(), probe.query.found.k());
-        let expected = if k == usize::MAX { 256 } else { 6 * k + 64 };
-        let rechecks = (probe.waiting.len() / 3) as f64 - expected as f64;
+        let rechecks = (probe.waiting.len() / 3) as f64 - expected_rechecks(k) as f64;
         let tile_cycles =
             (self.line() / self.coder.code.lanes()) as f64 * row_cycles(distance, features);
         let spent =

@@ -12,6 +12,8 @@ pub enum Data {
     Grid,
     /// A few rows are up to 10¹⁸ times as long as the others.
     Outliers,
+    /// Cauchy's distribution.
+    HeavyTails,
     Offset,
     Tiny,
     Huge,
@@ -24,12 +26,13 @@ pub enum Data {
 }
 
 impl Data {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Uniform,
         Self::Clusters,
         Self::Flat,
         Self::Grid,
         Self::Outliers,
+        Self::HeavyTails,
         Self::Offset,
         Self::Tiny,
         Self::Huge,
@@ -55,6 +58,7 @@ impl Data {
                     Self::Flat => (0..3).map(|i| mix[i] * anchor(i)).sum::<f64>() + 1e-3 * noise,
                     Self::Grid => (1.5 * (noise + 1.0)).floor(),
                     Self::Outliers => noise * stretch,
+                    Self::HeavyTails => (std::f64::consts::FRAC_PI_2 * noise).tan(),
                     Self::Offset => 1e15 + 64.0 * noise,
                     Self::Tiny => 1e-90 * noise,
                     Self::Huge => 1e90 * noise,
