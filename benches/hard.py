@@ -28,7 +28,7 @@ def main() -> None:
     options.add_argument("-k", type=int, default=10)
     options.add_argument("--seed", type=int, default=0, help="picks the data")
     args = options.parse_args()
-    grid = itertools.product(synthetic.HARD, (3, 16, 128), ("euclidean", "manhattan"))
+    grid = itertools.product(synthetic.HARD, (3, 16, 128), ("euclidean", "manhattan", "cosine"))
     cases = {"-".join(map(str, case)): case for case in grid}
     report = Report("hard", partial=bool(args.names))
     for name in select(cases, args.names):

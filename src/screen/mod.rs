@@ -164,11 +164,8 @@ impl Screen {
     }
 
     /// Whether the planner's probes really cost less than a scan. A design's guess of `cycles` can
-    /// miss what a grid loses by clamping, as on heavy tails.
+    /// miss what a grid loses by clamping, as on heavy tails, or many rows that tie.
     pub fn pays(&self, problem: &Problem, cycles: f64, job: &Job) -> Result<bool> {
-        if self.coder.code.is_dot() {
-            return Ok(true);
-        }
         let Problem { points, distance, k, rows, .. } = *problem;
         let scanning = rows.len() as f64 * row_cycles(distance, points.width());
         let (probes, total) = (problem.sample(PROBES, 0)?, AtomicUsize::new(0));
@@ -178,9 +175,13 @@ impl Screen {
                 total.fetch_add((workspace.spent + left.len() as f64 * scanning) as usize, Relaxed);
                 Ok(())
             };
-            problem.answer(&points.gather(probes)?, k.min(rows.len()), search).map(drop)
+            // A probe finds itself, as a fresh query would not.
+            problem.answer(&points.gather(probes)?, (k + 1).min(rows.len()), search).map(drop)
         })?;
-        Ok((total.into_inner() as f64) < WORTHWHILE * scanning * probes.len() as f64)
+        // The scan has to keep the winners too.
+        let winners = k.min(rows.len()) as f64
+            * (recheck::exact_cycles(points, distance) + probe::WAITING_CYCLES);
+        Ok(total.into_inner() as f64 / probes.len() as f64 - winners < WORTHWHILE * scanning)
     }
 
     /// Answers the queries, but for those that give up, which it returns.

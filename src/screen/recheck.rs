@@ -62,14 +62,14 @@ impl Finalists {
     }
 }
 
-fn float_cycles(features: usize) -> f64 {
-    0.6 * features as f64 + 30.0
+/// A unit point is made by dividing each value.
+fn float_cycles(points: &Points) -> f64 {
+    points.width() as f64 * if points.are_stored() { 0.6 } else { 1.6 } + 30.0
 }
 
 /// A guess at the cycles for a reference key, if the query is of the rows' kind.
 pub fn exact_cycles(points: &Points, distance: &Distance) -> f64 {
-    rows_of_bytes(points, distance)
-        .map_or(float_cycles(points.width()), |_| whole_cycles(points.width()))
+    rows_of_bytes(points, distance).map_or(float_cycles(points), |_| whole_cycles(points.width()))
 }
 
 fn is_rough_first(distance: &Distance, features: usize) -> bool {
@@ -180,7 +180,7 @@ impl Recheck<'_> {
                 dispatch!(isa, s => points.offer(s, Whole { p: p as u32, weights }, rows, query))
             }
         }
-        rows.len() as f64 * float_cycles(points.width())
+        rows.len() as f64 * float_cycles(points)
     }
 }
 
