@@ -37,7 +37,8 @@ def main() -> None:
     options.add_argument("--peers", nargs="+", default=[], help="libraries, with wildcards")
     options.add_argument("--avx2", action="store_true", help="cap us, faiss and scikit-learn")
     options.add_argument("-k", type=int, default=K, help=f"the targets are for {K}")
-    options.add_argument("--budget", type=float, default=1.0, help="seconds of repeats")
+    options.add_argument("--budget", type=float, default=0.6, help="seconds of repeats")
+    options.add_argument("--rounds", type=int, default=3, help="races, to outlast a busy spell")
     options.add_argument("--verbose", action="store_true", help="print every setting's times")
     args = options.parse_args()
     rivals = select(LIBRARIES, args.peers or ["faiss-cpu", "scikit-learn"] * args.avx2)
@@ -52,7 +53,8 @@ def main() -> None:
             X, Q, y = workload.arrays()
             per_call = 1 if workload.one_row else len(Q)
             task = Task(X.shape[1], per_call, args.k, workload.metric, workload.predict)
-            race = track.race(task, X, Q, y, args.budget)
+            rounds = [track.race(task, X, Q, y, args.budget) for _ in range(args.rounds)]
+            race = Outcome([result for one in rounds for result in one.results])
             details = {"shape": [*X.shape, len(Q)], "results": race.details()}
             report.add(describe(name, workload, race, len(Q)), details)
             if args.verbose:
