@@ -133,6 +133,18 @@ impl Collector {
             || Neighbor { key: bound, row: first_row + self.base }.rank() > self.worst.rank()
     }
 
+    /// Whether k rows with a key of 0 are known to be in hand.
+    #[inline(always)]
+    pub fn has_only_zeros(&mut self) -> bool {
+        if self.limit > f64::MIN_POSITIVE {
+            return false;
+        }
+        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(0.0)) {
+            self.cut();
+        }
+        self.worst.key == 0.0 && self.worst.row != NOBODY.row
+    }
+
     /// Offers one row. A NaN key is dropped.
     #[inline(always)]
     pub fn offer<S: Simd>(&mut self, s: S, key: f64, row: u32) {

@@ -161,6 +161,8 @@ impl Dense {
                         fill(Survey::WIDE, &|row, point| points.read(row, point))?
                     }
                 };
+                tree.zeros_are_copies =
+                    distance.weights.is_none() && survey.tame() && !distance.can_vanish(true);
                 if options.algorithm == Algorithm::BallTree {
                     tree = tree.into_balls(&distance, p, job)?;
                 }

@@ -149,6 +149,10 @@ fn check_algorithm(algorithm: Algorithm, name: &str) {
             case.check().iter().for_each(|(_, plan)| assert_eq!(plan, name));
         }
     }
+    // Copies of each point fill many leaves.
+    for (width, k) in [(1, 1), (2, 5), (3, 1), (3, 40)] {
+        Case { algorithm, k, ..Case::new(Data::Grid, EUCLIDEAN, (3000, width)) }.check();
+    }
     // Enough work for several threads, and enough queries to be sorted.
     Case { algorithm, queries: 300, ..Case::new(Data::Uniform, EUCLIDEAN, (1500, 6)) }.check();
 }

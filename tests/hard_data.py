@@ -50,6 +50,10 @@ def integer_lattice(rng, n, d):
     return rng.integers(0, 3, (n, d))
 
 
+def signed_zeros(rng, n, d):
+    return rng.choice([-0.0, 0.0, 0.5], (n, d))
+
+
 def tenths_lattice(rng, n, d):
     return rng.integers(-3, 4, (n, d)) * 0.1
 
@@ -91,6 +95,7 @@ KINDS = [
     duplicates,
     all_equal,
     integer_lattice,
+    signed_zeros,
     tenths_lattice,
     extreme_bytes,
     one_hot,

@@ -68,6 +68,7 @@ impl Tree {
         }
         Ok(Self {
             bound: Bound::Box,
+            zeros_are_copies: false,
             tiles,
             rows,
             len,

@@ -42,6 +42,8 @@ struct Level {
 
 pub struct Tree {
     pub bound: Bound,
+    /// Whether rows with a key of 0 to a query are all copies of one point.
+    pub zeros_are_copies: bool,
     tiles: Values,
     rows: Buffer<[u32; TILE]>,
     len: usize,

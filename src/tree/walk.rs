@@ -90,6 +90,7 @@ impl Tree {
     ) -> Result<()> {
         // Heights count from the leaves, at 0. All under the home's ancestor at `top` is in hand.
         let (mut height, mut node, mut top) = (0, home, 0);
+        let mut rightmost = home;
         'visit: loop {
             if height == 0 {
                 let numbers = node * self.leaf_tiles..rows.len().min((node + 1) * self.leaf_tiles);
@@ -103,7 +104,7 @@ impl Tree {
                         job.check()?;
                     }
                 }
-                height = 1;
+                (height, rightmost) = (1, rightmost.max(node));
             } else {
                 let sides = &levels[height - 1].0[node * self.width..][..self.width];
                 let bounds = match self.bound {
@@ -131,9 +132,17 @@ impl Tree {
                 }
                 visit.taken += 1;
                 let lane = (turn & LANE) as usize;
+                let child = visit.node as usize * FAN + lane;
+                // Copies of a point lie in row order, so after k of them no later leaf matters.
+                if self.zeros_are_copies
+                    && query.found.has_only_zeros()
+                    && child << (3 * (height - 1)) > rightmost
+                {
+                    continue;
+                }
                 let first_row = levels[height - 1].1[visit.node as usize][lane];
                 if first_row != u32::MAX && !query.found.excludes(visit.bounds[lane], first_row) {
-                    (height, node) = (height - 1, visit.node as usize * FAN + lane);
+                    (height, node) = (height - 1, child);
                     continue 'visit;
                 }
             }
