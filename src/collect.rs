@@ -126,9 +126,7 @@ impl Collector {
     /// number keeps ties without visiting every duplicate.
     #[inline(always)]
     pub fn excludes(&mut self, bound: f64, first_row: u32) -> bool {
-        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(bound)) {
-            self.cut();
-        }
+        self.sharpen(bound);
         bound > self.limit
             || Neighbor { key: bound, row: first_row + self.base }.rank() > self.worst.rank()
     }
@@ -139,10 +137,16 @@ impl Collector {
         if self.limit > f64::MIN_POSITIVE {
             return false;
         }
-        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(0.0)) {
+        self.sharpen(0.0);
+        self.worst.key == 0.0 && self.worst.row != NOBODY.row
+    }
+
+    /// Brings `worst` up to date if the ladder cannot tell this key from the k-th.
+    #[inline(always)]
+    fn sharpen(&mut self, key: f64) {
+        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(key)) {
             self.cut();
         }
-        self.worst.key == 0.0 && self.worst.row != NOBODY.row
     }
 
     /// Offers one row. A NaN key is dropped.

@@ -88,8 +88,7 @@ impl Screen {
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
         }
-        let scanning = (self.rings.len() * line / all.code.lanes()) as f64
-            * row_cycles(recheck.distance, recheck.points.width());
+        let scanning = self.rings.len() as f64 * self.tile_cycles(recheck);
         let most = expected_rechecks(k) + (INDULGENCE * scanning / (2.0 * WAITING_CYCLES)) as usize;
         recheck.expects_winners = stride == 1 && self.view.projection.is_none();
         for group in groups(probes) {
@@ -170,6 +169,12 @@ impl Screen {
         tiles.start + start..tiles.start + start + len
     }
 
+    /// A guess at the cycles in which the plain scan would do the rows of one tile.
+    fn tile_cycles(&self, recheck: &Recheck) -> f64 {
+        let rows = self.line() / self.coder.code.lanes();
+        rows as f64 * row_cycles(recheck.distance, recheck.points.width())
+    }
+
     fn judge(&self, probe: &mut Probe, cell: &Range<usize>, share: Share, recheck: &mut Recheck) {
         while !probe.gave_up && self.is_hopeless(probe, cell, share, recheck) {
             if probe.is_indulged || recheck.indulgences == 0 {
@@ -187,14 +192,12 @@ impl Screen {
         probe: &Probe,
         cell: &Range<usize>,
         share: Share,
-        Recheck { points, distance, .. }: &Recheck,
+        recheck: &Recheck,
     ) -> bool {
-        let (features, k) = (probe.query.point.len(), probe.query.found.k());
+        let k = probe.query.found.k();
         let rechecks = (probe.waiting.len() / 3) as f64 - expected_rechecks(k) as f64;
-        let tile_cycles =
-            (self.line() / self.coder.code.lanes()) as f64 * row_cycles(distance, features);
-        let spent =
-            (probe.spent + rechecks * exact_cycles(points, distance)) / (THRIFT * tile_cycles);
+        let cycles = probe.spent + rechecks * exact_cycles(recheck.points, recheck.distance);
+        let spent = cycles / (THRIFT * self.tile_cycles(recheck));
         let patience = if probe.is_indulged { INDULGENCE } else { PATIENCE };
         let over =
             spent - probe.tiles_passed as f64 - patience * (self.rings.len() / share.of) as f64;

@@ -69,6 +69,7 @@ def build_searcher(
         if wants_tree:
             warn(f"Sparse input is searched by brute force: {algorithm} needs dense rows.")
             algorithm = "brute"
+    # A user's array is always copied: one that NumPy unpickled lies over bytes, yet is writable.
     n_rows, memory = table.shape[0], defer and getattr(table, "base", None)
     index = _core.Index(
         for_core(table),
@@ -136,12 +137,20 @@ class Model:
         return unpickle, (rows, *settings, self.targets, self.row_index, self.built_with_jobs)
 
 
-def unpickle(rows: Any, metric: Any, layout: Any, names: Any, *rest: Any) -> Model:
+def unpickle(
+    rows: tuple[tuple[int, int], bytes, str, int],
+    metric: Any,
+    layout: Any,
+    names: list[str] | None,
+    targets: Targets | None,
+    row_index: Growing | None,
+    n_jobs: int | None,
+) -> Model:
     """A model of dense rows. A pickle is trusted, so they are neither checked nor copied."""
     (shape, memory, dtype, survey), layout = rows, Layout(*layout)
     table = np.ndarray(shape, dtype, memory)
-    searcher = build_searcher(table, Metric(*metric), layout, rest[-1], defer=True, survey=survey)
-    return Model(searcher, layout, Columns(shape[1], names), *rest)
+    searcher = build_searcher(table, Metric(*metric), layout, n_jobs, defer=True, survey=survey)
+    return Model(searcher, layout, Columns(shape[1], names), targets, row_index, n_jobs)
 
 
 def restore(state: dict[str, Any], n_jobs: int | None) -> Model:
