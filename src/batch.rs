@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::index::Placed;
 use crate::pool::Job;
 use crate::select::sort_roughly;
-use crate::simd::Portable;
+use crate::simd::{Isa, Portable};
 use crate::table::Table;
 
 /// Cycles of work in a task: trades balance against the cost of handing it out.
@@ -41,6 +41,7 @@ pub struct Batch<'a> {
     pub queries: &'a Table<'a>,
     /// `usize::MAX` for every row within the limit.
     pub k: usize,
+    pub isa: Isa,
     pub begin: Begin<'a>,
     pub job: &'a Job<'a>,
 }
@@ -201,11 +202,11 @@ impl Batch<'_> {
     /// Searches every part for a block of queries, with the first of these collectors.
     fn search(&self, mut picked: Picked, share: Share, found: &mut Vec<Collector>) -> Result<()> {
         let ids = picked.ids;
-        if found.first().is_some_and(|found| found.k() != self.k) {
+        if found.first().is_some_and(|found| !found.suits(self.k, self.isa)) {
             found.clear();
         }
         while found.len() < ids.len() {
-            found.push(Collector::new(self.k)?);
+            found.push(Collector::new(self.k, self.isa)?);
         }
         let found = &mut found[..ids.len()];
         found.iter_mut().zip(ids).for_each(|(found, &id)| found.restart((self.begin)(id as usize)));

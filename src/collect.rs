@@ -9,15 +9,14 @@ use std::hint::select_unpredictable;
 use crate::buffer::{filled, reserve, resize};
 use crate::error::{Error, Result};
 use crate::ladder::{Ladder, PLACES, RUNGS};
+use crate::order::Sorter;
 use crate::select::threshold;
-use crate::simd::{Network, Simd, above, with};
+use crate::simd::{Isa, Network, Simd, above, with};
 
 /// The most rows in one offer.
 pub const OFFER: usize = 32;
 /// Up to this many rows of an offer climb the ladder one at a time.
 const FEW_MARKS: u32 = 6;
-/// Fewer neighbours than this are simply sorted.
-const FEWEST_BUCKETED: usize = 16;
 
 /// A key is a distance before its final root. It is never negative or NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +26,8 @@ pub struct Neighbor {
 }
 
 impl Neighbor {
+    pub const NOBODY: Self = Self { key: f64::INFINITY, row: u32::MAX };
+
     /// The one order: by key, then by row.
     #[inline(always)]
     pub fn rank(&self) -> u128 {
@@ -62,16 +63,17 @@ pub struct Collector {
     /// The length at which to cut; the buffer holds one more offer than this.
     full: usize,
     failure: Option<Error>,
-    /// Scratch for thinning and for sorting.
+    /// Scratch for thinning, and for adding copies.
     tops: Vec<i32>,
-    sorted: Vec<Neighbor>,
+    copies: Vec<Neighbor>,
+    sorter: Sorter,
 }
 
-const NOBODY: Neighbor = Neighbor { key: f64::INFINITY, row: u32::MAX };
+const NOBODY: Neighbor = Neighbor::NOBODY;
 
 impl Collector {
     /// `k` is `usize::MAX` to keep every row within the limit.
-    pub fn new(k: usize) -> Result<Self> {
+    pub fn new(k: usize, isa: Isa) -> Result<Self> {
         let room = if (2..RUNGS).contains(&k) || k == usize::MAX { PLACES } else { 2 * k + OFFER };
         let mut collector = Self {
             ladder: (2..RUNGS).contains(&k).then(|| Box::new(Ladder::new(k))),
@@ -84,7 +86,8 @@ impl Collector {
             full: 0,
             failure: None,
             tops: Vec::new(),
-            sorted: Vec::new(),
+            copies: Vec::new(),
+            sorter: Sorter::new(isa),
         };
         if (RUNGS..usize::MAX).contains(&k) {
             reserve(&mut collector.tops, room)?;
@@ -107,6 +110,10 @@ impl Collector {
         self.base = base;
     }
 
+    pub fn suits(&self, k: usize, isa: Isa) -> bool {
+        self.k == k && std::mem::discriminant(&self.sorter.isa) == std::mem::discriminant(&isa)
+    }
+
     pub fn k(&self) -> usize {
         self.k
     }
@@ -126,27 +133,11 @@ impl Collector {
     /// number keeps ties without visiting every duplicate.
     #[inline(always)]
     pub fn excludes(&mut self, bound: f64, first_row: u32) -> bool {
-        self.sharpen(bound);
-        bound > self.limit
-            || Neighbor { key: bound, row: first_row + self.base }.rank() > self.worst.rank()
-    }
-
-    /// Whether k rows with a key of 0 are known to be in hand.
-    #[inline(always)]
-    pub fn has_only_zeros(&mut self) -> bool {
-        if self.limit > f64::MIN_POSITIVE {
-            return false;
-        }
-        self.sharpen(0.0);
-        self.worst.key == 0.0 && self.worst.row != NOBODY.row
-    }
-
-    /// Brings `worst` up to date if the ladder cannot tell this key from the k-th.
-    #[inline(always)]
-    fn sharpen(&mut self, key: f64) {
-        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(key)) {
+        if self.ladder.as_ref().is_some_and(|ladder| ladder.blurs(bound)) {
             self.cut();
         }
+        bound > self.limit
+            || Neighbor { key: bound, row: first_row + self.base }.rank() > self.worst.rank()
     }
 
     /// Offers one row. A NaN key is dropped.
@@ -274,14 +265,21 @@ impl Collector {
     #[inline(never)]
     fn cut(&mut self) {
         if let Some(ladder) = &mut self.ladder {
-            self.len = ladder.best(self.limit, &mut self.found);
-            ladder.refill(&self.found[..self.len]);
-        } else if self.len >= self.k {
-            self.found[..self.len].select_nth_unstable_by_key(self.k - 1, Neighbor::rank);
+            self.len = ladder.best(self.limit, &mut self.found, &mut self.sorter);
+        } else {
+            self.sorter.sort(&mut self.found[..self.len]);
         }
+        self.keep_first();
+    }
+
+    /// Starts again from the first k of `found`, which are in order.
+    fn keep_first(&mut self) {
         if self.len >= self.k {
             self.worst = self.found[self.k - 1];
             (self.limit, self.len) = (self.limit.min(self.worst.key), self.k);
+        }
+        if let Some(ladder) = &mut self.ladder {
+            ladder.refill(&self.found[..self.len]);
         }
     }
 
@@ -296,12 +294,44 @@ impl Collector {
             self.found[kept] = self.found[i];
             kept += usize::from(self.found[i].row < self.base);
         }
-        self.found[..kept].sort_unstable_by_key(Neighbor::rank);
-        self.len = kept.min(self.k);
-        if let Some(ladder) = &mut self.ladder {
-            ladder.refill(&self.found[..self.len]);
+        self.sorter.sort(&mut self.found[..kept]);
+        self.len = kept;
+        self.keep_first();
+    }
+
+    /// Adds the copies of each row of the current part. `copies` gives them after it, ascending.
+    pub fn add_copies<'a>(&mut self, copies: impl Fn(u32) -> &'a [u32]) -> Result<()> {
+        if self.k == 1 {
+            return Ok(());
         }
-        self.cut();
+        let (k, base, mut all) = (self.k, self.base, std::mem::take(&mut self.copies));
+        let (mut level, mut room) = (f64::NAN, k);
+        all.clear();
+        for &Neighbor { key, row } in self.finish()? {
+            if key != level {
+                (level, room) = (key, k.saturating_sub(all.len()));
+            }
+            if room == 0 {
+                break;
+            }
+            let (rows, base) = if row < base { (&[row][..], 0) } else { (copies(row - base), base) };
+            let rows = &rows[..rows.len().min(room)];
+            reserve(&mut all, rows.len())?;
+            all.extend(rows.iter().map(|&row| Neighbor { key, row: row + base }));
+            // The first row ranks before all that are to come.
+            room -= 1;
+        }
+        if !all.is_sorted_by_key(Neighbor::rank) {
+            self.sorter.sort_ties(&mut all);
+        }
+        self.len = all.len().min(k);
+        if self.len >= self.found.len() - OFFER {
+            resize(&mut self.found, self.len + 2 * OFFER, NOBODY)?;
+            self.full = self.found.len() - OFFER;
+        }
+        self.found[..self.len].copy_from_slice(&all[..self.len]);
+        self.copies = all;
+        Ok(self.keep_first())
     }
 
     /// The neighbours, in order.
@@ -313,7 +343,12 @@ impl Collector {
             );
         }
         let Some(ladder) = &self.ladder else { return self.sort() };
-        let count = ladder.best(self.limit, &mut self.found);
+        let count = if self.len == self.k && ladder.len() == self.k {
+            // Nothing has come since `keep_first`.
+            self.k
+        } else {
+            ladder.best(self.limit, &mut self.found, &mut self.sorter)
+        };
         Ok(&self.found[..count])
     }
 
@@ -321,15 +356,11 @@ impl Collector {
         if let Some(error) = self.failure.take() {
             return Err(error);
         }
-        let count = self.len.min(self.k);
-        if self.len < FEWEST_BUCKETED {
-            self.found[..self.len].sort_unstable_by_key(Neighbor::rank);
-            return Ok(&self.found[..count.min(self.len)]);
+        let found = &mut self.found[..self.len];
+        if !found.is_sorted_by_key(Neighbor::rank) {
+            self.sorter.sort(found);
         }
-        resize(&mut self.sorted, self.len, NOBODY)?;
-        resize(&mut self.tops, 3 * self.len + 1, 0)?;
-        sort_first(count, &self.found[..self.len], &mut self.sorted, &mut self.tops);
-        Ok(&self.sorted[..count])
+        Ok(&found[..self.len.min(self.k)])
     }
 }
 
@@ -343,54 +374,9 @@ fn above_least<const W: usize>(n: impl Network, keys: &[f64; W]) -> f64 {
     above(n.least(least) | 7)
 }
 
-/// Puts the first `count` of `found` in order, at the start of `out`. Keys are dealt into buckets
-/// of equal width, which leaves few to compare. `scratch` has 3 places for each, and one more.
-fn sort_first(count: usize, found: &[Neighbor], out: &mut [Neighbor], scratch: &mut [i32]) {
-    /// More than this in a bucket are not sorted by insertion.
-    const CROWD: i32 = 12;
-    let bits = found.iter().map(|neighbor| neighbor.key.to_bits());
-    let (low, high) = bits.fold((u64::MAX, 0), |(low, high), bits| (low.min(bits), high.max(bits)));
-    let (low, high) = (f64::from_bits(low), f64::from_bits(high).min(f64::MAX));
-    let (buckets, ends) = scratch.split_at_mut(found.len());
-    let last = (ends.len() - 1).min(i32::MAX as usize) as f64;
-    let scale = (last / (high - low)).abs().min(f64::MAX);
-    ends.fill(0);
-    for (bucket, neighbor) in buckets.iter_mut().zip(found) {
-        let place = (neighbor.key - low) * scale;
-        // Adding 2^52 leaves the nearest whole number in the low bits.
-        *bucket =
-            ((if place < last { place } else { last }) + 4_503_599_627_370_496.0).to_bits() as i32;
-        ends[*bucket as usize] += 1;
-    }
-    let crowded = ends.iter().fold(false, |any, &size| any | (size > CROWD));
-    ends.iter_mut().fold(0, |sum, end| sum + std::mem::replace(end, sum));
-    for (&bucket, &neighbor) in buckets.iter().zip(found) {
-        let end = &mut ends[bucket as usize];
-        out[*end as usize] = neighbor;
-        *end += 1;
-    }
-    let ends = &ends[..=ends.partition_point(|&end| (end as usize) < count)];
-    if crowded {
-        for (start, end) in std::iter::once(0).chain(ends.iter().copied()).zip(ends) {
-            if end - start > CROWD {
-                out[start as usize..*end as usize].sort_unstable_by_key(Neighbor::rank);
-            }
-        }
-    }
-    let out = &mut out[..ends[ends.len() - 1] as usize];
-    for next in 1..out.len() {
-        let (neighbor, mut at) = (out[next], next);
-        while at > 0 && out[at - 1].rank() > neighbor.rank() {
-            out[at] = out[at - 1];
-            at -= 1;
-        }
-        out[at] = neighbor;
-    }
-}
-
 #[test]
 fn fuzz_offers_of_keys_that_nearly_tie() {
-    use crate::simd::{Isa, dispatch};
+    use crate::simd::dispatch;
     let rounds = std::env::var("NEARKIN_FUZZ_ROUNDS").map_or(600, |rounds| rounds.parse().unwrap());
     for (isa, seed) in
         Isa::allowed().unwrap().into_iter().flat_map(|isa| (0..rounds).map(move |seed| (isa, seed)))
@@ -398,7 +384,7 @@ fn fuzz_offers_of_keys_that_nearly_tie() {
         let mut random = fastrand::Rng::with_seed(seed);
         let (k, steps) = (random.usize(1..20), 1 << random.u32(..10));
         let step = [f64::EPSILON, 1e-5, 1e-3, 1.0][random.usize(..4)];
-        let (mut found, mut all) = (Collector::new(k).unwrap(), Vec::new());
+        let (mut found, mut all) = (Collector::new(k, isa).unwrap(), Vec::new());
         let limit = if random.bool() { f64::INFINITY } else { 1.0 + step * f64::from(steps / 8) };
         found.restart(limit);
         let mut tiles: Vec<u32> = (0..random.u32(..30)).collect();

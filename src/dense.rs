@@ -18,7 +18,7 @@ use crate::scan::{TILE, row_cycles, scan};
 use crate::screen::Screen;
 use crate::simd::{Isa, Portable, dispatch};
 use crate::table::{Rows, Table};
-use crate::tree::{self, Bound, Tree};
+use crate::tree::{self, Bound, Copies, Tree};
 
 /// The bytes of queries in a block: trades reuse of the rows against staying in cache.
 const BLOCK_BYTES: usize = 2 << 20;
@@ -144,6 +144,8 @@ impl Dense {
                 }
             }
             Choice::Tree(p) => {
+                let (copies, firsts) = Copies::find(&problem, job)?.unzip();
+                let rows = firsts.unwrap_or(rows);
                 let partition = tree::partition(&points, &rows, &stretch, leaf_rows, job)?;
                 drop(rows);
                 let fill = |survey, read: tree::Read| {
@@ -161,8 +163,7 @@ impl Dense {
                         fill(Survey::WIDE, &|row, point| points.read(row, point))?
                     }
                 };
-                tree.zeros_are_copies =
-                    distance.weights.is_none() && survey.tame() && !distance.can_vanish(true);
+                tree.copies = copies;
                 if options.algorithm == Algorithm::BallTree {
                     tree = tree.into_balls(&distance, p, job)?;
                 }

@@ -4,6 +4,7 @@
 //! of that key on the shelf. Only keys with equal top bits can be out of order.
 
 use crate::collect::{Neighbor, OFFER};
+use crate::order::Sorter;
 use crate::simd::{Network, Simd, above, coarse};
 
 /// One more than the largest k, since the rung after the k-th shows whether they tie.
@@ -30,6 +31,12 @@ impl Ladder {
 
     pub fn clear(&mut self) {
         (self.rungs, self.len) = ([EMPTY; RUNGS], 0);
+    }
+
+    /// The rows on the shelf.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     /// Whether another offer might not fit.
@@ -109,7 +116,7 @@ impl Ladder {
     /// Writes the best k within the limit, in order, or as many as there are, and counts them. `out`
     /// is as long as the shelf.
     #[inline(always)]
-    pub fn best(&self, limit: f64, out: &mut [Neighbor]) -> usize {
+    pub fn best(&self, limit: f64, out: &mut [Neighbor], sorter: &mut Sorter) -> usize {
         let (mut before, mut tied) = (self.rungs[0], false);
         for (out, &after) in out.iter_mut().zip(&self.rungs[1..=self.k]) {
             *out = self.at(before);
@@ -117,20 +124,21 @@ impl Ladder {
             tied |= before ^ after <= PLACE;
             before = after;
         }
-        if !tied && out[self.k - 1].key <= limit { self.k } else { self.best_of_tied(limit, out) }
+        if !tied && out[self.k - 1].key <= limit { self.k } else { self.best_of_tied(limit, out, sorter) }
     }
 
-    fn best_of_tied(&self, limit: f64, out: &mut [Neighbor]) -> usize {
+    fn best_of_tied(&self, limit: f64, out: &mut [Neighbor], sorter: &mut Sorter) -> usize {
         let (edge, mut count) = (self.edge().min(EMPTY - 1), 0);
         if self.rungs[RUNGS - 1] <= edge {
             count = self.all(limit, out);
+            sorter.sort(&mut out[..count]);
         } else {
             for &rung in self.rungs.iter().take_while(|&&rung| rung <= edge) {
                 out[count] = self.at(rung);
                 count += usize::from(out[count].key <= limit);
             }
+            sorter.sort_ties(&mut out[..count]);
         }
-        out[..count].sort_unstable_by_key(Neighbor::rank);
         count.min(self.k)
     }
 

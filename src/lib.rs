@@ -11,6 +11,7 @@ mod error;
 mod index;
 mod ladder;
 mod matrix;
+mod order;
 mod part;
 mod plan;
 mod points;

@@ -31,13 +31,7 @@ pub fn offer_tile<S: Simd, F: Family, T: Element>(
     (columns, rows, count): (&[[T; TILE]], &[u32; TILE], usize),
     query: &mut Query,
 ) {
-    let mut keys = family.keys(
-        query.point,
-        columns.iter().map(
-            #[inline(always)]
-            |column| widen(column),
-        ),
-    );
+    let mut keys = tile_keys(family, columns, query.point);
     if F::ROUGH {
         for (lane, key) in keys.iter_mut().enumerate().take(count) {
             if *key <= query.found.limit() {
@@ -46,6 +40,11 @@ pub fn offer_tile<S: Simd, F: Family, T: Element>(
         }
     }
     query.found.offer_tile(s, &keys, rows, count);
+}
+
+#[inline(always)]
+pub fn tile_keys<T: Element>(family: impl Family, columns: &[[T; TILE]], point: &[f64]) -> [f64; TILE] {
+    family.keys(point, columns.iter().map(#[inline(always)] |column| widen(column)))
 }
 
 #[inline(always)]

@@ -194,7 +194,7 @@ impl<'a> Search<'a> {
                 }
             };
             let batch =
-                Batch { engines, queries: &queries, k, begin: &|id| begin(id + offset), job };
+                Batch { engines, queries: &queries, k, isa: index.isa, begin: &|id| begin(id + offset), job };
             batch.run(slab.start - offset..slab.end - offset, &|id, neighbors| {
                 if self.can_vanish {
                     self.check_underflow((&queries, id), id + offset, neighbors)?;

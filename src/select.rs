@@ -11,7 +11,15 @@ use crate::pool::Job;
 pub fn threshold(values: &[i32], k: usize) -> i32 {
     let (mut low, mut high) =
         values.iter().fold((i32::MAX, i32::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+    let mut steps = 0;
     while low < high {
+        steps += 1;
+        if steps % 6 == 0 {
+            // Values that tie, or lie far apart, would take a step for every bit.
+            (low, high) = values.iter().fold((high, low), |(least, most), &v| {
+                (least.min(if v < low { high } else { v }), most.max(if v > high { low } else { v }))
+            });
+        }
         let middle = ((i64::from(low) + i64::from(high)) >> 1) as i32;
         let count = values.iter().map(|&value| u32::from(value <= middle)).sum::<u32>() as usize;
         if count.wrapping_sub(k) <= k / 8 + 2 {

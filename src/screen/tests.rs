@@ -156,7 +156,7 @@ fn check_pairs(case: Case) {
             .see(isa, queries.chunks(case.width), &mut placed, &mut reaches)
             .unwrap()
             .unwrap_or(placed);
-        let mut found: Vec<_> = keys.iter().map(|_| Collector::new(1).unwrap()).collect();
+        let mut found: Vec<_> = keys.iter().map(|_| Collector::new(1, isa).unwrap()).collect();
         let mut kits: Vec<_> = keys.iter().map(|_| Kit::default()).collect();
         let points = queries.chunks(case.width).zip(&mut found);
         let mut queries: Vec<_> = points.map(|(point, found)| Query { point, found }).collect();
@@ -240,7 +240,7 @@ fn check_searches(case: Case, ks: &[usize]) {
             };
             let mut merged = vec![Vec::new(); all.len()];
             for number in 0..of {
-                let mut found: Vec<_> = all.iter().map(|_| Collector::new(k).unwrap()).collect();
+                let mut found: Vec<_> = all.iter().map(|_| Collector::new(k, isa).unwrap()).collect();
                 found.iter_mut().zip(&all).for_each(|(found, all)| found.restart(limit(all)));
                 let pairs = queries.chunks(case.width).zip(&mut found);
                 let mut queries: Vec<_> =
@@ -387,7 +387,7 @@ fn whole_keys_are_the_reference_keys() {
             for point in [&rows[..width], &vec![0.0; width]] {
                 bytes.clear();
                 assert!(bytes.hold(isa, point).unwrap());
-                let found = &mut Collector::new(3).unwrap();
+                let found = &mut Collector::new(3, isa).unwrap();
                 let query = (&mut Query { point, found }, &bytes);
                 dispatch!(isa, s => whole::offer(s, (&points, values, p), &[0, 1, 2], query));
                 let got: Vec<_> = found.finish().unwrap().iter().map(|n| (n.key, n.row)).collect();
@@ -409,7 +409,7 @@ fn an_outlier_does_not_blunt_the_codes_of_its_band() {
     {
         let case = Case { seed, ..Case::plain(Data::HeavyTails, CODES[0], (3000, 40, 12)) };
         let Built { name, screen, points, distance, queries, .. } = &case.build(isa);
-        let mut found: Vec<_> = (0..40).map(|_| Collector::new(10).unwrap()).collect();
+        let mut found: Vec<_> = (0..40).map(|_| Collector::new(10, isa).unwrap()).collect();
         let pairs = queries.chunks(case.width).zip(&mut found);
         let mut queries: Vec<_> = pairs.map(|(point, found)| Query { point, found }).collect();
         let workspace = &mut Workspace::default();

@@ -85,6 +85,41 @@ pub trait Network: Copy {
         let least = [self.order([a, self.flip::<7>(d)])[0], self.order([b, self.flip::<7>(c)])[0]];
         untangle(self, self.halves(self.order(least)))
     }
+
+    /// Sorts any number of sixteens. Every comparison puts the lesser first, so those with a block
+    /// beyond the end can be left out.
+    #[inline(always)]
+    fn sort_blocks(self, blocks: &mut [Pair]) {
+        for block in blocks.iter_mut() {
+            *block = self.sort(*block);
+        }
+        let mut run = 1;
+        while run < blocks.len() {
+            for both in blocks.chunks_mut(2 * run).filter(|both| both.len() > run) {
+                let (low, high) = both.split_at_mut(run);
+                for ([a, b], [c, d]) in low.iter_mut().rev().zip(high) {
+                    let (outer, inner) =
+                        (self.order([*a, self.flip::<7>(*d)]), self.order([*b, self.flip::<7>(*c)]));
+                    // The greater ones stay mirrored, which the last step does not mind.
+                    (*a, *b, *c, *d) = (outer[0], inner[0], outer[1], inner[1]);
+                }
+                let mut gap = run / 2;
+                while gap > 0 {
+                    for high in (gap..both.len()).filter(|high| high & gap != 0) {
+                        for half in 0..2 {
+                            [both[high - gap][half], both[high][half]] =
+                                self.order([both[high - gap][half], both[high][half]]);
+                        }
+                    }
+                    gap /= 2;
+                }
+                for block in both {
+                    *block = untangle(self, self.halves(self.order(*block)));
+                }
+            }
+            run *= 2;
+        }
+    }
 }
 
 /// Sorts the low halves into the first vector, and the high halves into the second.

@@ -68,7 +68,7 @@ impl Tree {
         }
         Ok(Self {
             bound: Bound::Box,
-            zeros_are_copies: false,
+            copies: None,
             tiles,
             rows,
             len,

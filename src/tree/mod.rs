@@ -3,6 +3,7 @@
 //! The tree holds the points itself, by column, and its leaves use the scan's kernel.
 
 mod build;
+mod copies;
 mod partition;
 mod walk;
 
@@ -10,6 +11,7 @@ use std::array::from_fn;
 use std::sync::OnceLock;
 
 pub use build::Read;
+pub use copies::Copies;
 use partition::Split;
 pub use partition::partition;
 pub use walk::Work;
@@ -42,8 +44,8 @@ struct Level {
 
 pub struct Tree {
     pub bound: Bound,
-    /// Whether rows with a key of 0 to a query are all copies of one point.
-    pub zeros_are_copies: bool,
+    /// The rows that are left out, since an earlier one has the same point.
+    pub copies: Option<Copies>,
     tiles: Values,
     rows: Buffer<[u32; TILE]>,
     len: usize,
@@ -64,6 +66,7 @@ impl Tree {
         each_type!(&self.tiles, tiles => tiles.bytes())
             + self.rows.bytes()
             + self.splits.bytes()
+            + self.copies.as_ref().map_or(0, Copies::bytes)
             + levels
             + slots
     }
@@ -73,10 +76,12 @@ impl Tree {
         let slots = match self.slots.get() {
             Some(slots) => slots,
             None => {
-                let mut slots = filled(self.len, 0)?;
-                (0..)
-                    .zip(&self.rows.as_flattened()[..self.len])
-                    .for_each(|(slot, &row)| slots[row as usize] = slot);
+                let copies = self.copies.as_ref();
+                let mut slots = filled(copies.map_or(self.len, Copies::len), 0)?;
+                for (slot, row) in (0..).zip(&self.rows.as_flattened()[..self.len]) {
+                    let rows = copies.map_or(std::slice::from_ref(row), |copies| copies.of(*row));
+                    rows.iter().for_each(|&row| slots[row as usize] = slot);
+                }
                 self.slots.get_or_init(|| slots)
             }
         };

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::matrix::{Slice, each_type};
 use crate::points::Query;
 use crate::pool::Job;
-use crate::scan::{TILE, offer_tile};
+use crate::scan::{TILE, offer_tile, tile_keys};
 use crate::simd::{Isa, Network, Simd, coarse, dispatch};
 
 /// The queries that look for their home leaves at once.
@@ -75,6 +75,9 @@ impl Tree {
             }
             Ok::<(), Error>(())
         }))?;
+        if let Some(copies) = &self.copies {
+            queries.iter_mut().try_for_each(|query| query.found.add_copies(|row| copies.of(row)))?;
+        }
         Ok(work)
     }
 
@@ -90,7 +93,14 @@ impl Tree {
     ) -> Result<()> {
         // Heights count from the leaves, at 0. All under the home's ancestor at `top` is in hand.
         let (mut height, mut node, mut top) = (0, home, 0);
-        let mut rightmost = home;
+        if let Some(copies) = self.copies.as_ref().filter(|_| !F::ROUGH && query.found.k() > 1) {
+            let tile = home * self.leaf_tiles;
+            let keys = each_type!(tiles, tiles => {
+                tile_keys(family, &tiles.as_chunks().0[tile * self.width..][..self.width], query.point)
+            });
+            let tile = (&keys, &rows[tile], self.len - tile * TILE);
+            query.found.tighten(copies.limit(s.network(), tile, query.found.k()));
+        }
         'visit: loop {
             if height == 0 {
                 let numbers = node * self.leaf_tiles..rows.len().min((node + 1) * self.leaf_tiles);
@@ -104,7 +114,7 @@ impl Tree {
                         job.check()?;
                     }
                 }
-                (height, rightmost) = (1, rightmost.max(node));
+                height = 1;
             } else {
                 let sides = &levels[height - 1].0[node * self.width..][..self.width];
                 let bounds = match self.bound {
@@ -133,13 +143,6 @@ impl Tree {
                 visit.taken += 1;
                 let lane = (turn & LANE) as usize;
                 let child = visit.node as usize * FAN + lane;
-                // Copies of a point lie in row order, so after k of them no later leaf matters.
-                if self.zeros_are_copies
-                    && query.found.has_only_zeros()
-                    && child << (3 * (height - 1)) > rightmost
-                {
-                    continue;
-                }
                 let first_row = levels[height - 1].1[visit.node as usize][lane];
                 if first_row != u32::MAX && !query.found.excludes(visit.bounds[lane], first_row) {
                     (height, node) = (height - 1, child);
