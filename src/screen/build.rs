@@ -150,7 +150,7 @@ impl Screen {
             );
             let tiles = tile_count..tile_count + own.len().div_ceil(tile_rows);
             (rest, tile_count) = (others, tiles.end);
-            cells.push(Cell { tiles, frame: Frame::new(coder.code, centre(number), &[]) });
+            cells.push(Cell { tiles, frame: Frame::new(&coder, centre(number), &[]) });
             members.push(own);
         }
         if !coder.code.is_dot() {
@@ -167,7 +167,7 @@ impl Screen {
                         .chunks_mut(width)
                         .zip(chosen)
                         .for_each(|(out, &entry)| views.read(entry as u32 as usize, out));
-                    Ok(cell.frame = Frame::new(coder.code, centre(number), &sample))
+                    Ok(cell.frame = Frame::new(&coder, centre(number), &sample))
                 },
             )?;
         }

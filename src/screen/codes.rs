@@ -25,7 +25,9 @@ const HALF_LENGTH: f32 = 177.0;
 /// The same for 16-bit codes in a 32-bit sum: rounding adds at most 128, and 46,129² < 2³¹.
 const SHORTS_LENGTH: f32 = 46_000.0;
 /// More than all float32 rounding in a code's lengths and in a score, relative to the squares.
-const SLACK: f64 = 8e-6;
+const SLACK: f64 = 1e-5;
+/// The most rounds of `mix`. Each halves a lone peak, and errs by two roundings.
+const MIXINGS: u32 = 3;
 const LEAST_STEP: f32 = 1e-15;
 /// Over `LEAST_STEP` this still fits float32. A score that overflowed would be no lower bound.
 const MOST_BIAS: f64 = 1e23;
@@ -90,9 +92,13 @@ pub struct Frame {
 
 impl Frame {
     /// The frame for a cell with this centre, given some of its views. Others are clamped to a grid.
-    pub fn new(code: Code, centre: &[f64], views: &[f64]) -> Self {
-        if code.is_dot() {
-            return Self { origin: centre.to_vec(), step: 0.0 };
+    pub fn new(coder: &Coder, centre: &[f64], views: &[f64]) -> Self {
+        if coder.code.is_dot() {
+            let origin = centre.iter().map(|&value| match coder.grain {
+                Grain::Whole(unit) => (value / f64::from(unit)).round() * f64::from(unit),
+                Grain::Plain | Grain::Mixed => value,
+            });
+            return Self { origin: origin.collect(), step: 0.0 };
         }
         let (mut low, mut high) = (centre.to_vec(), centre.to_vec());
         for view in views.chunks_exact(centre.len()) {
@@ -114,9 +120,20 @@ impl Frame {
     }
 }
 
+/// What makes dot-product codes finer for some data. Any of them is sound for all data.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Grain {
+    Plain,
+    /// Views are rotated first, so that no one large value sets the step for all.
+    Mixed,
+    /// Views are whole multiples of this, and steps divide it, so nothing is rounded.
+    Whole(f32),
+}
+
 #[derive(Clone, Copy)]
 pub struct Coder {
     pub code: Code,
+    pub grain: Grain,
     pub shape: Shape,
     /// The λ of the dot-product bound. Any positive value is sound; the tightest is the typical
     /// length of a code's rounding error over the length of its view.
@@ -174,6 +191,32 @@ fn halves(lanes: [f32; 8]) -> [f32; 2] {
     [(lanes[0] + lanes[4]) + (lanes[1] + lanes[5]), (lanes[2] + lanes[6]) + (lanes[3] + lanes[7])]
 }
 
+/// Rotates by Hadamard's matrix of order 4: across the quarters, then within each, and so on.
+#[inline(always)]
+fn mix(values: &mut [[f32; 8]]) {
+    let mut len = values.len();
+    for _ in 0..MIXINGS {
+        let quarter = len / 4;
+        if quarter == 0 {
+            return;
+        }
+        for part in values.chunks_exact_mut(len) {
+            let (low, high) = part.split_at_mut(2 * quarter);
+            let ((a, b), (c, d)) = (low.split_at_mut(quarter), high.split_at_mut(quarter));
+            for (((a, b), c), d) in a.iter_mut().zip(b).zip(c).zip(d) {
+                let add = |a: [f32; 8], b: [f32; 8]| -> [f32; 8] { from_fn(|i| a[i] + b[i]) };
+                let sub = |a: [f32; 8], b: [f32; 8]| -> [f32; 8] { from_fn(|i| a[i] - b[i]) };
+                let half = |a: [f32; 8]| -> [f32; 8] { from_fn(|i| a[i] * 0.5) };
+                let (e, f, g, h) = (add(*a, *b), sub(*a, *b), add(*c, *d), sub(*c, *d));
+                (*a, *b, *c, *d) = (half(add(e, g)), half(add(f, h)), half(sub(e, g)), half(sub(f, h)));
+                // Or the compiler would gather across the loop.
+                whole([(); 0]);
+            }
+        }
+        len = quarter;
+    }
+}
+
 impl Coder {
     /// Codes a row with a step of at least `least_step`, and returns its scale and bias.
     #[inline(always)]
@@ -185,7 +228,7 @@ impl Coder {
         coded: &mut Coded,
     ) -> (f32, f32) {
         self.place(frame, view, 1.0, coded);
-        coded.step = larger(coded.step, least_step);
+        coded.step = self.snapped(larger(coded.step, least_step));
         self.round(self.shape.row_offset, coded);
         if self.code.is_dot() {
             (coded.step, self.floor(coded).min(MOST_BIAS) as f32)
@@ -205,7 +248,15 @@ impl Coder {
     #[inline(always)]
     pub fn query(&self, frame: &Frame, view: &[f64], coded: &mut Coded) -> Terms {
         self.place(frame, view, -1.0, coded);
-        self.round(0, coded);
+        let finest = coded.step;
+        for step in [self.snapped(finest), finest] {
+            coded.step = step;
+            self.round(0, coded);
+            // A query need not be whole because the rows are.
+            if step == finest || coded.error < 1e-10 * coded.square {
+                break;
+            }
+        }
         if self.code.is_dot() {
             Terms {
                 base: self.floor(coded) - UNDERFLOW,
@@ -214,6 +265,15 @@ impl Coder {
             }
         } else {
             Terms { base: -coded.error * frame.step, gain: frame.step * (1.0 - SLACK), factor: 1.0 }
+        }
+    }
+
+    /// The least step from this one on that suits the grain.
+    #[inline(always)]
+    fn snapped(&self, step: f32) -> f32 {
+        match self.grain {
+            Grain::Whole(unit) if step <= unit => larger(unit / (unit / step).floor(), step),
+            _ => step,
         }
     }
 
@@ -235,6 +295,9 @@ impl Coder {
         }
         if !self.code.is_dot() {
             return;
+        }
+        if self.grain == Grain::Mixed {
+            mix(&mut coded.values[..view.len() / 8]);
         }
         let (mut peaks, mut half, mut square) = ([0.0; 8], 0.0, 0.0);
         for chunk in coded.values.chunks(CHUNK / 8) {

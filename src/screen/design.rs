@@ -2,7 +2,7 @@
 //! pairs between the planner's probes and a sample of the rows.
 
 use super::cells::{Centres, MOST_CELLS};
-use super::codes::{Code, Coded, Coder, Frame, MOST_FEATURES};
+use super::codes::{Code, Coded, Coder, Frame, Grain, MOST_FEATURES};
 use super::lanes::{apart, reduce};
 use super::projection::Projection;
 use super::recheck::{exact_cycles, miss_cycles};
@@ -26,6 +26,8 @@ const PROJECTION_CONTRAST: f64 = 0.8;
 const COMPONENTS: [usize; 9] = [16, 32, 48, 64, 96, 128, 160, 192, 256];
 /// A finer design must promise this much of the best cost so far, since it is slower to build.
 const WORTHWHILE: f64 = 0.9;
+/// Another grain must leave less than this share of the rounding error.
+const FINER: f64 = 0.8;
 const FEWEST_CELLS: usize = 6;
 /// A guess at the cycles to take a survivor out of a tile and keep it waiting.
 const SURVIVOR_CYCLES: f64 = 120.0;
@@ -102,7 +104,7 @@ pub fn design(
         [cells / 4, cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
     let most = COMPONENTS
         .into_iter()
-        .rfind(|&components| 2 * components <= features && 64 * components <= count);
+        .rfind(|&components| 2 * components <= features && 16 * components <= count);
     let mut least = flat;
     if let (2.0, Some(most @ 32..)) = (p, most) {
         let sample = sampled((count / 32).clamp(4 * most, 2048), 4)?;
@@ -304,25 +306,33 @@ impl<'a> Scene<'a> {
         (sweeping + others + preparing as f64, sweeping)
     }
 
-    /// A coder whose bound is tightest for the typical sampled row.
+    /// The coder whose bound is tightest for the typical sampled row.
     fn coder(&self, code: Code, centres: &Centres, homes: &[u32]) -> Result<Coder> {
-        let (width, mut coder) =
-            (self.view.width(), Coder { code, shape: self.problem.isa.shape(), coarseness: 1.0 });
+        let (width, isa) = (self.view.width(), self.problem.isa);
         let mut coded = Coded::new(width)?;
-        let measure = |(row, &cell): (&[f64], &u32)| {
-            coder.row(
-                &Frame::new(code, &centres.views[cell as usize * width..][..width], &[]),
-                row,
-                0.0,
-                &mut coded,
-            );
-            coded.coarseness()
+        let mut measured = |grain| {
+            let coder = Coder { code, grain, shape: isa.shape(), coarseness: 1.0 };
+            let measure = |(row, &cell): (&[f64], &u32)| {
+                let frame = Frame::new(&coder, &centres.views[cell as usize * width..][..width], &[]);
+                dispatch!(isa, _ => coder.row(&frame, row, 0.0, &mut coded));
+                coded.coarseness()
+            };
+            let sample = self.rows.chunks(width).zip(homes).step_by(self.sampled().div_ceil(15));
+            let mut seen = collected(sample.map(measure))?;
+            seen.sort_by(f64::total_cmp);
+            Ok::<_, crate::Error>(Coder { coarseness: seen[seen.len() / 2], ..coder })
         };
-        let mut seen = collected(
-            self.rows.chunks(width).zip(homes).step_by(self.sampled().div_ceil(15)).map(measure),
-        )?;
-        seen.sort_by(f64::total_cmp);
-        coder.coarseness = seen[seen.len() / 2].clamp(1e-5, 0.1);
-        Ok(coder)
+        let mut best = measured(Grain::Plain)?;
+        if code == Code::Bytes {
+            // Whole rows have no error, but other queries need a λ not far below their own.
+            let least = best.coarseness / 4.0;
+            for grain in [Grain::Whole(self.view.unit.recip() as f32), Grain::Mixed] {
+                let other = measured(grain)?;
+                if other.coarseness < FINER * best.coarseness {
+                    best = Coder { coarseness: other.coarseness.max(least), ..other };
+                }
+            }
+        }
+        Ok(Coder { coarseness: best.coarseness.clamp(1e-5, 0.1), ..best })
     }
 }

@@ -7,7 +7,7 @@ mod common;
 use common::{Data, key, ranked, weights};
 use fastrand::Rng;
 
-use super::codes::{Code, MOST_FEATURES};
+use super::codes::{Code, Grain, MOST_FEATURES};
 use super::kernel::{Task, sweep};
 use super::probe::Waiting;
 use super::projection::Projection;
@@ -50,6 +50,7 @@ struct Case {
     projected: bool,
     weighted: bool,
     coarseness: f64,
+    grain: Grain,
     seed: u64,
 }
 
@@ -66,7 +67,7 @@ struct Built {
 impl Case {
     fn plain(data: Data, code: (Code, f64), (rows, queries, width): (usize, usize, usize)) -> Self {
         let (cells, projected, weighted, coarseness, seed) = (1, false, false, 0.005, 0);
-        Self { data, code, rows, queries, width, cells, projected, weighted, coarseness, seed }
+        Self { data, code, rows, queries, width, cells, projected, weighted, coarseness, grain: Grain::Plain, seed }
     }
 
     /// Every kind of data under every code, at `each` widths and layouts that differ between them.
@@ -81,6 +82,11 @@ impl Case {
                         projected: code.1 == 2.0 && width > 8 && turn / 2 % 2 == 1,
                         weighted: random.usize(..4) == 0,
                         coarseness: [1e-5, 0.005, 0.1][random.usize(..3)],
+                        grain: match random.usize(..3) {
+                            1 if code.0.is_dot() => Grain::Mixed,
+                            2 if code.0.is_dot() => Grain::Whole(0.5f32.powi(random.i32(0..8))),
+                            _ => Grain::Plain,
+                        },
                         seed: random.u64(..),
                         ..Self::plain(data, code, (rows, [7, 8, 9][turn % 3], width))
                     });
@@ -129,7 +135,7 @@ impl Case {
                 Centres::many(isa, &view.of(isa, rows.clone()).unwrap(), view.width(), cells, job)
             }
         };
-        let coder = Coder { code, shape: isa.shape(), coarseness: self.coarseness };
+        let coder = Coder { code, grain: self.grain, shape: isa.shape(), coarseness: self.coarseness };
         let centres = centres.unwrap();
         let walls = Walls::new(isa, &centres, p).unwrap();
         let design = Design { view, centres, walls, coder, shares: true };

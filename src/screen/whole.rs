@@ -35,8 +35,8 @@ pub fn whole_cycles(features: usize) -> f64 {
 /// A query of bytes, ready for subtracting.
 #[derive(Default)]
 pub struct Bytes {
-    /// The values, beside masks that are 0 after the last of them.
-    pieces: Vec<[[i16; PIECE]; 2]>,
+    /// The values, and zeros after the last of them.
+    pieces: Vec<[i16; PIECE]>,
     /// Whether the query is of bytes; unknown until it is needed.
     holds: Option<bool>,
 }
@@ -50,15 +50,13 @@ impl Bytes {
     pub fn hold(&mut self, isa: Isa, point: &[f64]) -> Result<bool> {
         if self.holds.is_none() {
             self.pieces.clear();
-            resize(&mut self.pieces, point.len().div_ceil(PIECE), [[0; PIECE]; 2])?;
+            resize(&mut self.pieces, point.len().div_ceil(PIECE), [0; PIECE])?;
             let mut lost = 0;
             dispatch!(isa, _ => {
-                for ([values, masks], point) in self.pieces.iter_mut().zip(point.chunks(PIECE)) {
-                    for ((out, mask), &value) in values.iter_mut().zip(masks).zip(point) {
-                        let byte = u8::narrow(value);
-                        (*out, *mask) = (byte.into(), -1);
-                        lost |= u64::from(byte.widen() != value);
-                    }
+                for (out, &value) in self.pieces.as_flattened_mut().iter_mut().zip(point) {
+                    let byte = u8::narrow(value);
+                    *out = byte.into();
+                    lost |= u64::from(byte.widen() != value);
                 }
             });
             self.holds = Some(lost == 0);
@@ -68,15 +66,15 @@ impl Bytes {
 
     /// The key to the row with which `values` start. 255² times `MOST_FEATURES` is below 2³².
     #[inline(always)]
-    fn key<S: Simd>(&self, s: S, values: &[u8], p: f64) -> u32 {
-        let (whole_pieces, rest) = values.as_chunks::<PIECE>();
-        let (mut sum, mut last) = (s.splat(0), [0; PIECE]);
+    fn key<S: Simd>(&self, s: S, (values, width): (&[u8], usize), p: f64) -> u32 {
+        const MASKS: [[u8; PIECE]; 2] = [[u8::MAX; PIECE], [0; PIECE]];
+        let mut sum = s.splat(0);
         let mut add = std::convert::identity(
             #[inline(always)]
-            |row: &[u8; PIECE], [query, masks]: &[[i16; PIECE]; 2]| {
+            |row: &[u8; PIECE], query: &[i16; PIECE]| {
                 let mut gaps = [0; PIECE];
                 for i in 0..PIECE {
-                    gaps[i] = (i16::from(row[i]) - query[i]) & masks[i];
+                    gaps[i] = i16::from(row[i]) - query[i];
                     gaps[i] = if p == 1.0 { gaps[i].abs() } else { gaps[i] };
                 }
                 let words: [u32; PIECE / 2] = transmute!(gaps);
@@ -86,12 +84,20 @@ impl Bytes {
                 }
             },
         );
-        for (row, piece) in whole_pieces.iter().zip(&self.pieces) {
+        let (pieces, rest) = values[..width].as_chunks::<PIECE>();
+        for (row, piece) in pieces.iter().zip(&self.pieces) {
             add(row, piece);
         }
-        // Only the last rows of all have no more values after them.
-        if let Some(piece) = self.pieces.get(whole_pieces.len()) {
-            last[..rest.len()].copy_from_slice(rest);
+        if let Some(piece) = self.pieces.get(pieces.len()) {
+            let mut last = [0; PIECE];
+            // Only the last rows of all have no more values after them.
+            match values[width - rest.len()..].first_chunk::<PIECE>() {
+                Some(more) => {
+                    let masks = &MASKS.as_flattened()[PIECE - rest.len()..][..PIECE];
+                    last = std::array::from_fn(|i| more[i] & masks[i]);
+                }
+                None => last[..rest.len()].copy_from_slice(rest),
+            }
             add(&last, piece);
         }
         let mut lanes = [0; 16];
@@ -115,7 +121,7 @@ pub fn offer<S: Simd>(
             if let Some(&ahead) = rows.get(8 * number + 8 + i) {
                 points.prefetch(ahead);
             }
-            let values = &values[row as usize * points.width()..];
+            let values = (&values[row as usize * points.width()..], points.width());
             let key = if p == 1.0 { bytes.key(s, values, 1.0) } else { bytes.key(s, values, 2.0) };
             (keys[i], eight[i]) = (key.into(), row);
         }
