@@ -314,7 +314,8 @@ impl Collector {
             if room == 0 {
                 break;
             }
-            let (rows, base) = if row < base { (&[row][..], 0) } else { (copies(row - base), base) };
+            let (rows, base) =
+                if row < base { (&[row][..], 0) } else { (copies(row - base), base) };
             let rows = &rows[..rows.len().min(room)];
             reserve(&mut all, rows.len())?;
             all.extend(rows.iter().map(|&row| Neighbor { key, row: row + base }));

@@ -124,7 +124,11 @@ impl Ladder {
             tied |= before ^ after <= PLACE;
             before = after;
         }
-        if !tied && out[self.k - 1].key <= limit { self.k } else { self.best_of_tied(limit, out, sorter) }
+        if !tied && out[self.k - 1].key <= limit {
+            self.k
+        } else {
+            self.best_of_tied(limit, out, sorter)
+        }
     }
 
     fn best_of_tied(&self, limit: f64, out: &mut [Neighbor], sorter: &mut Sorter) -> usize {

@@ -117,7 +117,8 @@ impl Problem<'_> {
         search: impl FnOnce(&mut [Query]) -> Result<()>,
     ) -> Result<Vec<Collector>> {
         let points = points.chunks(self.points.width());
-        let mut found = points.clone().map(|_| Collector::new(k, self.isa)).collect::<Result<Vec<_>>>()?;
+        let mut found =
+            points.clone().map(|_| Collector::new(k, self.isa)).collect::<Result<Vec<_>>>()?;
         search(
             &mut points
                 .zip(&mut found)

@@ -43,8 +43,18 @@ pub fn offer_tile<S: Simd, F: Family, T: Element>(
 }
 
 #[inline(always)]
-pub fn tile_keys<T: Element>(family: impl Family, columns: &[[T; TILE]], point: &[f64]) -> [f64; TILE] {
-    family.keys(point, columns.iter().map(#[inline(always)] |column| widen(column)))
+pub fn tile_keys<T: Element>(
+    family: impl Family,
+    columns: &[[T; TILE]],
+    point: &[f64],
+) -> [f64; TILE] {
+    family.keys(
+        point,
+        columns.iter().map(
+            #[inline(always)]
+            |column| widen(column),
+        ),
+    )
 }
 
 #[inline(always)]

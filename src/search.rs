@@ -193,8 +193,14 @@ impl<'a> Search<'a> {
                     (own.view(), slab.start)
                 }
             };
-            let batch =
-                Batch { engines, queries: &queries, k, isa: index.isa, begin: &|id| begin(id + offset), job };
+            let batch = Batch {
+                engines,
+                queries: &queries,
+                k,
+                isa: index.isa,
+                begin: &|id| begin(id + offset),
+                job,
+            };
             batch.run(slab.start - offset..slab.end - offset, &|id, neighbors| {
                 if self.can_vanish {
                     self.check_underflow((&queries, id), id + offset, neighbors)?;

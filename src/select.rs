@@ -17,7 +17,10 @@ pub fn threshold(values: &[i32], k: usize) -> i32 {
         if steps % 6 == 0 {
             // Values that tie, or lie far apart, would take a step for every bit.
             (low, high) = values.iter().fold((high, low), |(least, most), &v| {
-                (least.min(if v < low { high } else { v }), most.max(if v > high { low } else { v }))
+                (
+                    least.min(if v < low { high } else { v }),
+                    most.max(if v > high { low } else { v }),
+                )
             });
         }
         let middle = ((i64::from(low) + i64::from(high)) >> 1) as i32;

@@ -4,9 +4,9 @@ use ndarray::Array2;
 
 use super::codes::{Coded, Coder, Frame};
 use super::design::Design;
-use super::kernel::Band;
 use super::lanes::{apart, larger};
 use super::projection::zeros;
+use super::skim::Band;
 use super::view::View;
 use super::{Cell, Screen};
 use crate::buffer::{Buffer, collected, filled};

@@ -208,7 +208,8 @@ fn mix(values: &mut [[f32; 8]]) {
                 let sub = |a: [f32; 8], b: [f32; 8]| -> [f32; 8] { from_fn(|i| a[i] - b[i]) };
                 let half = |a: [f32; 8]| -> [f32; 8] { from_fn(|i| a[i] * 0.5) };
                 let (e, f, g, h) = (add(*a, *b), sub(*a, *b), add(*c, *d), sub(*c, *d));
-                (*a, *b, *c, *d) = (half(add(e, g)), half(add(f, h)), half(sub(e, g)), half(sub(f, h)));
+                (*a, *b, *c, *d) =
+                    (half(add(e, g)), half(add(f, h)), half(sub(e, g)), half(sub(f, h)));
                 // Or the compiler would gather across the loop.
                 whole([(); 0]);
             }

@@ -27,7 +27,7 @@ const COMPONENTS: [usize; 9] = [16, 32, 48, 64, 96, 128, 160, 192, 256];
 /// A finer design must promise this much of the best cost so far, since it is slower to build.
 const WORTHWHILE: f64 = 0.9;
 /// Another grain must leave less than this share of the rounding error.
-const FINER: f64 = 0.8;
+const FINER: f64 = 0.65;
 const FEWEST_CELLS: usize = 6;
 /// A guess at the cycles to take a survivor out of a tile and keep it waiting.
 const SURVIVOR_CYCLES: f64 = 120.0;
@@ -313,7 +313,8 @@ impl<'a> Scene<'a> {
         let mut measured = |grain| {
             let coder = Coder { code, grain, shape: isa.shape(), coarseness: 1.0 };
             let measure = |(row, &cell): (&[f64], &u32)| {
-                let frame = Frame::new(&coder, &centres.views[cell as usize * width..][..width], &[]);
+                let frame =
+                    Frame::new(&coder, &centres.views[cell as usize * width..][..width], &[]);
                 dispatch!(isa, _ => coder.row(&frame, row, 0.0, &mut coded));
                 coded.coarseness()
             };

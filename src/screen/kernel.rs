@@ -7,17 +7,19 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::codes::{BAND_WORDS, CHUNK, Code};
-use super::lanes::larger;
+use super::codes::{CHUNK, Code, Terms};
 use super::probe::Probe;
-use crate::simd::{Isa, Simd, dispatch, whole, with};
+use super::skim::{Band, skim};
+use super::waiting::Waiting;
+use crate::error::Result;
+use crate::simd::{Isa, Simd, dispatch, with};
 
 /// The most queries in one pass: with a tile's vectors, as many sums as the registers hold.
 pub const GROUP: usize = 6;
 /// The most vectors side by side in a tile.
-const WIDE: usize = 4;
+pub const WIDE: usize = 4;
 /// A loop takes its code as a constant place in this list, and so compiles with no choice left in it.
-const CODES: [Code; 4] = [Code::Bytes, Code::Shorts, Code::SumOfGaps, Code::LargestGap];
+pub const CODES: [Code; 4] = [Code::Bytes, Code::Shorts, Code::SumOfGaps, Code::LargestGap];
 
 #[derive(Clone, Copy)]
 pub struct Tiles<'a> {
@@ -31,18 +33,6 @@ pub struct Tiles<'a> {
     pub rows: &'a [u32],
     /// The band of each tile; empty where every row has a scale of its own.
     pub bands: &'a [Band],
-}
-
-/// Tiles whose rows share one scale, but for outliers, so that their sums can be judged without
-/// making scores.
-#[derive(Clone, Copy, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
-#[repr(C)]
-pub struct Band {
-    /// The tile after the last.
-    pub end: u32,
-    /// The least and the greatest.
-    pub scales: [f32; 2],
-    pub least_bias: f32,
 }
 
 /// Which tiles of a range to visit, and what to do there. A stride is a power of two.
@@ -60,18 +50,31 @@ pub fn sweep(
     range: Range<usize>,
     task: Task,
     group: &mut [&mut Probe],
-) -> usize {
+) -> Result<usize> {
     #[inline(always)]
     fn by_code<S: Simd, const Q: usize>(
         s: S,
         work: (&Tiles, Range<usize>, Task),
         group: &mut [&mut Probe; Q],
-    ) -> usize {
+    ) -> Result<usize> {
         match work.0.code {
-            Code::Bytes => with!(s => pass::<S, Q, 0>(s, work, group)),
-            Code::Shorts => with!(s => pass::<S, Q, 1>(s, work, group)),
-            Code::SumOfGaps => with!(s => pass::<S, Q, 2>(s, work, group)),
-            Code::LargestGap => with!(s => pass::<S, Q, 3>(s, work, group)),
+            Code::Bytes => by_task::<S, Q, 0>(s, work, group),
+            Code::Shorts => by_task::<S, Q, 1>(s, work, group),
+            Code::SumOfGaps => by_task::<S, Q, 2>(s, work, group),
+            Code::LargestGap => by_task::<S, Q, 3>(s, work, group),
+        }
+    }
+    #[inline(always)]
+    fn by_task<S: Simd, const Q: usize, const CODE: usize>(
+        s: S,
+        (tiles, range, task): (&Tiles, Range<usize>, Task),
+        group: &mut [&mut Probe; Q],
+    ) -> Result<usize> {
+        match task {
+            Task::Sift { stride } if !tiles.bands.is_empty() => {
+                with!(s => skim::<S, Q, CODE>(s, (tiles, range, stride), group))
+            }
+            _ => with!(s => pass::<S, Q, CODE>(s, (tiles, range, task), group)),
         }
     }
     let work = (tiles, range, task);
@@ -98,7 +101,7 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
     s: S,
     (tiles, range, task): (&Tiles, Range<usize>, Task),
     group: &mut [&mut Probe; Q],
-) -> usize {
+) -> Result<usize> {
     let (lanes, wide, words) = (S::SHAPE.lanes, S::SHAPE.wide, tiles.words);
     let (code, line) = (CODES[CODE], lanes * wide);
     let code_len = words / code.lanes() * line;
@@ -113,208 +116,121 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
     let starts: [&[u32]; Q] = from_fn(|q| &parts[q].0.starts[..]);
     let first_starts = from_fn(|q| starts[q][0]);
 
-    let (mut tile, step, skip, mut sampled) = match task {
+    let (first, step, skipped, mut sampled) = match task {
         Task::Sample { stride, scores } => {
-            (range.start.next_multiple_of(stride), stride, Skip::NONE, Some(scores))
+            (range.start.next_multiple_of(stride), stride, None, Some(scores))
         }
-        Task::Sift { stride } => (range.start, 1, stride.map_or(Skip::NONE, Skip::multiples), None),
+        Task::Sift { stride } => (range.start, 1, stride, None),
     };
-    let banded = !tiles.bands.is_empty() && sampled.is_none();
-    let mut skimmer = Skimmer {
-        words: [[0; BAND_WORDS]; Q],
-        starts: first_starts,
-        cuts: [0.0; 8],
-        factors: [0.0; 8],
-        sum_cuts: [0; 8],
-        band_end: 0,
-        skip,
-    };
-    if banded {
-        for q in 0..Q {
-            skimmer.words[q][..words].copy_from_slice(queries[q]);
-            (skimmer.cuts[q], skimmer.factors[q]) = (cuts[q].into(), factors[q].into());
-        }
-    }
-    let mut written = 0;
-    // Only these copies of the sums are indexed by a variable, so the others stay in registers.
-    let (mut spilled, mut scores) = ([[s.splat(0); Q]; WIDE], [0; 16 * WIDE]);
-    let score = std::convert::identity(
-        #[inline(always)]
-        |sum, tile: usize, v: usize, q: usize| {
-            let terms = &tiles.terms[tile * 2 * line..][..2 * line];
-            s.score(
-                sum,
-                s.load(&terms[v * lanes..]),
-                s.load(&terms[line + v * lanes..]),
-                factors[q],
-            )
-        },
-    );
+    let (mut tile, mut written) = (first, 0);
     while tile < range.end {
-        // A bit for each query that may have a survivor in the tile.
-        let mut passing = 0;
-        if banded {
-            let (skimmer, spilled) = (&mut skimmer, &mut spilled);
-            (tile, passing) =
-                with!(s => skimmer.first_hit::<S, CODE>(s, tiles, tile..range.end, spilled));
-        } else if !skip.has(tile) {
-            let codes = &tiles.codes[tile * code_len..][..code_len];
-            let mut sums = add_up(s, code, codes, &queries, 0..words.min(chunk), first_starts);
-            for number in 1..words.div_ceil(chunk) {
-                let range = number * chunk..words.min((number + 1) * chunk);
-                let more = add_up(s, code, codes, &queries, range, from_fn(|q| starts[q][number]));
-                for q in 0..Q {
-                    for v in 0..wide {
-                        sums[q][v] = s.add(sums[q][v], more[q][v]);
-                    }
-                }
-            }
-            if let Some(scores) = &mut sampled {
-                let each = scores.len() / Q;
-                for q in 0..Q {
-                    let out = &mut scores[q * each + written..][..line];
-                    for v in 0..wide {
-                        s.store(score(sums[q][v], tile, v, q), &mut out[v * lanes..]);
-                    }
-                }
-                written += line;
-            } else {
-                for q in 0..Q {
-                    let mut least = score(sums[q][0], tile, 0, q);
-                    for v in 1..wide {
-                        least = s.min(least, score(sums[q][v], tile, v, q));
-                    }
-                    passing |= u32::from(s.scores_at_most(least, cuts[q]) != 0) << q;
-                }
-                if passing != 0 {
-                    spill::<S, Q>(&sums, &mut spilled);
-                }
-            }
+        if was_sampled(tile, skipped) {
+            tile += 1;
+            continue;
         }
-
-        let mut full = false;
-        while passing != 0 {
-            let q = passing.trailing_zeros() as usize;
-            passing &= passing - 1;
-            for v in 0..wide {
-                s.store(score(spilled[v][q], tile, v, q), &mut scores[v * lanes..]);
-            }
-            let (scores, (_, terms, waiting)) = (&scores[..line], &mut parts[q]);
-            let rows = &tiles.rows[tile * line..][..line];
-            waiting.keep(terms, marks(s, scores, cuts[q]), scores, |lane| rows[lane]);
-            full |= waiting.is_full();
-        }
-        tile += step;
-        if full {
-            return tile;
-        }
-    }
-    range.end
-}
-
-#[inline(always)]
-fn spill<S: Simd, const Q: usize>(sums: &[[S::Vector; WIDE]; Q], out: &mut [[S::Vector; Q]; WIDE]) {
-    for q in 0..Q {
-        for v in 0..S::SHAPE.wide {
-            out[v][q] = sums[q][v];
-        }
-    }
-}
-
-/// The tiles that were sampled.
-#[derive(Clone, Copy)]
-struct Skip {
-    bits: usize,
-    value: usize,
-}
-
-impl Skip {
-    const NONE: Self = Self { bits: 0, value: 1 };
-
-    fn multiples(stride: usize) -> Self {
-        Self { bits: stride - 1, value: 0 }
-    }
-
-    #[inline(always)]
-    fn has(self, tile: usize) -> bool {
-        tile & self.bits == self.value
-    }
-}
-
-/// All that the loop over bands needs, so that it can run with no other work in it.
-struct Skimmer<const Q: usize> {
-    words: [[u32; BAND_WORDS]; Q],
-    starts: [u32; Q],
-    /// These three are a whole vector, though only the first `Q` count.
-    cuts: [f64; 8],
-    factors: [f64; 8],
-    /// For the tiles up to `band_end`.
-    sum_cuts: [i32; 8],
-    band_end: usize,
-    skip: Skip,
-}
-
-impl<const Q: usize> Skimmer<Q> {
-    /// The first tile in which some sum is below its cut, and a bit for each query that has one.
-    /// If there is none, the end of the range and no bits.
-    #[inline(always)]
-    fn first_hit<S: Simd, const CODE: usize>(
-        &mut self,
-        s: S,
-        tiles: &Tiles,
-        range: Range<usize>,
-        spilled: &mut [[S::Vector; Q]; WIDE],
-    ) -> (usize, u32) {
-        let code = CODES[CODE];
-        let words = tiles.words.clamp(code.lanes(), BAND_WORDS);
-        let code_len = words / code.lanes() * S::SHAPE.lanes * S::SHAPE.wide;
-        let (queries, mut rest) =
-            (from_fn(|q| &self.words[q][..]), &tiles.codes[range.start * code_len..]);
-        for tile in range.clone() {
-            let codes;
-            (codes, rest) = rest.split_at(code_len);
-            if self.skip.has(tile) {
-                continue;
-            }
-            if tile >= self.band_end {
-                let band = tiles.bands[tile];
-                (self.sum_cuts, self.band_end) =
-                    (band.sum_cuts(&self.cuts, &self.factors), band.end as usize);
-            }
-            let sums = add_up(s, code, codes, &queries, 0..words, self.starts);
-            let mut passed = [0; Q];
+        let codes = &tiles.codes[tile * code_len..][..code_len];
+        let mut sums = add_up(s, code, codes, &queries, 0..words.min(chunk), first_starts);
+        for number in 1..words.div_ceil(chunk) {
+            let range = number * chunk..words.min((number + 1) * chunk);
+            let more = add_up(s, code, codes, &queries, range, from_fn(|q| starts[q][number]));
             for q in 0..Q {
-                let mut least = sums[q][0];
-                for v in 1..S::SHAPE.wide {
-                    least = s.min_sums(least, sums[q][v]);
+                for v in 0..wide {
+                    sums[q][v] = s.add(sums[q][v], more[q][v]);
                 }
-                passed[q] = s.sums_below(least, self.sum_cuts[q]);
-            }
-            if passed.iter().fold(0, |any, bits| any | bits) != 0 {
-                spill::<S, Q>(&sums, spilled);
-                return (tile, (0..Q).fold(0, |all, q| all | u32::from(passed[q] != 0) << q));
             }
         }
-        (range.end, 0)
+        if let Some(scores) = &mut sampled {
+            let each = scores.len() / Q;
+            for q in 0..Q {
+                let out = &mut scores[q * each + written..][..line];
+                for v in 0..wide {
+                    s.store(
+                        tiles.score(s, sums[q][v], (tile, v), factors[q]),
+                        &mut out[v * lanes..],
+                    );
+                }
+            }
+            (tile, written) = (tile + step, written + line);
+            continue;
+        }
+
+        // A bit for each query that has a survivor in the tile.
+        let mut passing = 0;
+        for q in 0..Q {
+            let mut least = tiles.score(s, sums[q][0], (tile, 0), factors[q]);
+            for v in 1..wide {
+                least = s.min(least, tiles.score(s, sums[q][v], (tile, v), factors[q]));
+            }
+            passing |= u32::from(s.scores_at_most(least, cuts[q]) != 0) << q;
+        }
+        if passing != 0 {
+            // Only this copy is indexed by a variable, so the sums stay in registers.
+            let (mut spilled, mut full) = ([[s.splat(0); Q]; WIDE], false);
+            for q in 0..Q {
+                for v in 0..wide {
+                    spilled[v][q] = sums[q][v];
+                }
+            }
+            while passing != 0 {
+                let q = passing.trailing_zeros() as usize;
+                passing &= passing - 1;
+                let (_, terms, waiting) = &mut parts[q];
+                let sums = [spilled[0][q], spilled[1][q], spilled[2][q], spilled[3][q]];
+                tiles.sift(s, (tile, &sums), (terms, cuts[q]), waiting)?;
+                full |= waiting.is_full();
+            }
+            if full {
+                return Ok(tile + 1);
+            }
+        }
+        tile += 1;
     }
+    Ok(range.end)
 }
 
-impl Band {
-    /// A row whose true score is at most a cut has a sum below this.
+/// Whether a tile is one of those that a stride sampled.
+#[inline(always)]
+pub fn was_sampled(tile: usize, stride: Option<usize>) -> bool {
+    tile & stride.map_or(0, |stride| stride - 1) == usize::from(stride.is_none())
+}
+
+impl Tiles<'_> {
+    /// The scores of vector `v` of a tile.
     #[inline(always)]
-    fn sum_cuts(self, cuts: &[f64; 8], factors: &[f64; 8]) -> [i32; 8] {
-        /// Adding this leaves the nearest whole number in a float64's low bits.
-        const ROUNDER: f64 = 6_755_399_441_055_744.0;
-        let (bias, inverses) =
-            (f64::from(self.least_bias), self.scales.map(|scale| f64::from(scale).recip()));
-        let mut sums = [0; 8];
-        for q in 0..8 {
-            let room = cuts[q] - bias * factors[q];
-            let sum = larger(room * inverses[0], room * inverses[1]) + 2.0;
-            let capped = if sum < i32::MAX.into() { sum } else { i32::MAX.into() };
-            sums[q] = (larger(capped, i32::MIN.into()) + ROUNDER).to_bits() as i32;
+    pub fn score<S: Simd>(
+        &self,
+        s: S,
+        sums: S::Vector,
+        (tile, v): (usize, usize),
+        factor: f32,
+    ) -> S::Vector {
+        let (lanes, line) = (S::SHAPE.lanes, S::SHAPE.lanes * S::SHAPE.wide);
+        let terms = &self.terms[tile * 2 * line..][..2 * line];
+        s.score(sums, s.load(&terms[v * lanes..]), s.load(&terms[line + v * lanes..]), factor)
+    }
+
+    /// Gives a probe those rows of a tile that pass its cut.
+    #[inline(always)]
+    pub fn sift<S: Simd>(
+        &self,
+        s: S,
+        (tile, sums): (usize, &[S::Vector; WIDE]),
+        (terms, cut): (&Terms, f32),
+        waiting: &mut Waiting,
+    ) -> Result<()> {
+        let (lanes, line) = (S::SHAPE.lanes, S::SHAPE.lanes * S::SHAPE.wide);
+        let mut scores = [0; 16 * WIDE];
+        for v in 0..S::SHAPE.wide {
+            s.store(self.score(s, sums[v], (tile, v), terms.factor), &mut scores[v * lanes..]);
         }
-        whole(sums)
+        let (scores, rows) = (&scores[..line], &self.rows[tile * line..][..line]);
+        waiting.keep(
+            terms,
+            marks(s, scores, cut),
+            scores,
+            #[inline(always)]
+            |lane| rows[lane],
+        )
     }
 }
 
@@ -330,7 +246,7 @@ pub fn marks<S: Simd>(s: S, scores: &[u32], cut: f32) -> u64 {
 
 /// The integer sum for each query and row over some words, as 32-bit lanes.
 #[inline(always)]
-fn add_up<S: Simd, const Q: usize>(
+pub fn add_up<S: Simd, const Q: usize>(
     s: S,
     code: Code,
     codes: &[u32],
@@ -351,25 +267,34 @@ fn add_up<S: Simd, const Q: usize>(
         }; WIDE];
     }
     let lines = &codes[words.start / step * lanes * wide..][..words.len() / step * lanes * wide];
-    for (at, line) in (0..words.len() / step).zip(lines.chunks_exact(lanes * wide)) {
-        let mut rows = [s.splat(0); WIDE];
-        for v in 0..wide {
-            rows[v] = s.load(&line[v * lanes..]);
-        }
-        for q in 0..Q {
-            let query = match step {
-                1 => s.splat(parts[q][at]),
-                _ => s.splat_pair(parts[q].as_chunks().0[at]),
-            };
+    let mut add = std::convert::identity(
+        #[inline(always)]
+        |at: usize, line: &[u32]| {
+            let mut rows = [s.splat(0); WIDE];
             for v in 0..wide {
-                sums[q][v] = match code {
-                    Code::Bytes => s.dot_bytes(sums[q][v], rows[v], query),
-                    Code::Shorts => s.dot_shorts(sums[q][v], rows[v], query),
-                    Code::SumOfGaps => s.sum_gaps(sums[q][v], rows[v], query),
-                    Code::LargestGap => s.max_gaps(sums[q][v], rows[v], query),
-                };
+                rows[v] = s.load(&line[v * lanes..]);
             }
-        }
+            for q in 0..Q {
+                let query = match step {
+                    1 => s.splat(parts[q][at]),
+                    _ => s.splat_pair(parts[q].as_chunks().0[at]),
+                };
+                for v in 0..wide {
+                    sums[q][v] = match code {
+                        Code::Bytes => s.dot_bytes(sums[q][v], rows[v], query),
+                        Code::Shorts => s.dot_shorts(sums[q][v], rows[v], query),
+                        Code::SumOfGaps => s.sum_gaps(sums[q][v], rows[v], query),
+                        Code::LargestGap => s.max_gaps(sums[q][v], rows[v], query),
+                    };
+                }
+            }
+        },
+    );
+    // The first line comes apart, so that the sums need not be copied from their starts.
+    let (first, others) = lines.split_at(lanes * wide);
+    add(0, first);
+    for (at, line) in (1..words.len() / step).zip(others.chunks_exact(lanes * wide)) {
+        add(at, line);
     }
     for sums in &mut sums {
         for sum in &mut sums[..wide] {

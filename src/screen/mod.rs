@@ -20,10 +20,12 @@ mod lanes;
 mod probe;
 mod projection;
 mod recheck;
+mod skim;
 #[cfg(test)]
 mod tests;
 mod view;
 mod visit;
+mod waiting;
 mod walls;
 mod whole;
 
@@ -33,9 +35,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cells::{Centres, MOST_CELLS};
 use codes::{Coder, Frame};
 pub use design::{Design, design};
-use kernel::{Band, GROUP, Tiles};
+use kernel::{GROUP, Tiles};
 use probe::{Kit, Probe};
 use recheck::{Recheck, Scratch};
+use skim::Band;
 use view::{Reach, View};
 use visit::INDULGED;
 use walls::Walls;

@@ -8,8 +8,9 @@ use super::codes::{Coded, Terms};
 use super::kernel::marks;
 use super::recheck::{Finalists, Recheck};
 use super::view::{Reach, SUM_SLACK};
+use super::waiting::Waiting;
 use super::walls::Outlook;
-use crate::buffer::{reserve, resize};
+use crate::buffer::resize;
 use crate::distance::raise;
 use crate::error::{Error, Result};
 use crate::points::Query;
@@ -20,7 +21,7 @@ use crate::simd::{Network, Simd, dispatch};
 const MOST_WAITING: usize = 4096;
 /// A guess at the cycles that a waiting row costs in each round, with its keeping.
 pub const WAITING_CYCLES: f64 = 24.0;
-/// The most rows that one call of `keep` adds.
+/// The scores that one word of marks covers.
 pub const MARKS: usize = 64;
 
 pub struct Probe<'a, 'q> {
@@ -56,72 +57,8 @@ pub struct Kit(Coded, Waiting, Finalists);
 impl Kit {
     /// Whether it is small enough to keep for later calls.
     pub fn is_light(&self) -> bool {
-        self.1.rows.capacity() <= 2048
+        self.1.room() <= 2048
     }
-}
-
-#[derive(Default)]
-pub struct Waiting {
-    /// The float32 bits of a lower bound on the key of each row's view.
-    pub(super) bounds: Vec<i32>,
-    pub(super) rows: Vec<u32>,
-    /// The length at which to settle.
-    full: usize,
-}
-
-impl Waiting {
-    /// Keeps the marked rows. There must be room for them.
-    #[inline(always)]
-    pub fn keep(
-        &mut self,
-        terms: &Terms,
-        mut marks: u64,
-        scores: &[u32],
-        row_of: impl Fn(usize) -> u32,
-    ) {
-        while marks != 0 {
-            let lane = marks.trailing_zeros() as usize;
-            marks &= marks - 1;
-            let bound = terms.base + terms.gain * f64::from(f32::from_bits(scores[lane]));
-            if row_of(lane) != u32::MAX {
-                self.bounds.push(bits(if bound > 0.0 { bound } else { 0.0 }));
-                self.rows.push(row_of(lane));
-            }
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    #[inline(always)]
-    pub fn is_full(&self) -> bool {
-        self.len() >= self.full
-    }
-
-    #[inline(always)]
-    fn make_room(&mut self, more: usize) -> Result<()> {
-        reserve(&mut self.bounds, more)?;
-        reserve(&mut self.rows, more)
-    }
-
-    /// Keeps the rows whose bound is above `low` and at most `high`.
-    fn retain(&mut self, low: i32, high: i32) {
-        let (bounds, rows, mut kept) = (&mut self.bounds[..], &mut self.rows[..], 0);
-        for i in 0..bounds.len() {
-            let bound = bounds[i];
-            (bounds[kept], rows[kept]) = (bound, rows[i]);
-            kept += usize::from((bound > low) & (bound <= high));
-        }
-        self.bounds.truncate(kept);
-        self.rows.truncate(kept);
-    }
-}
-
-/// Rounding keeps the order of keys, and so do these bits.
-#[inline(always)]
-fn bits(key: f64) -> i32 {
-    (key as f32).to_bits() as i32
 }
 
 /// Turns the bits of any float32 into a number that orders as it does, and back.
@@ -175,9 +112,8 @@ impl<'a, 'q> Probe<'a, 'q> {
         let round = best.next_multiple_of(8) * (1 + query.point.len() / 32).min(12);
         coded.resize(view.len())?;
         finalists.clear();
-        waiting.retain(0, 0);
+        waiting.clear();
         waiting.full = round;
-        waiting.make_room(round + 2 * MARKS)?;
         Ok(Self {
             radius: reach.of(query.found.limit()),
             query,
@@ -260,8 +196,7 @@ impl<'a, 'q> Probe<'a, 'q> {
                     (self.gave_up, count) = (true, 0);
                 }
                 for &(number, marks) in &hits[..count] {
-                    self.waiting.make_room(MARKS)?;
-                    self.waiting.keep(&self.terms, marks, &scores[number], |i| row_of(number * MARKS + i));
+                    self.waiting.keep(&self.terms, marks, &scores[number], #[inline(always)] |i| row_of(number * MARKS + i))?;
                 }
                 Ok::<(), Error>(())
             })?;
@@ -270,7 +205,7 @@ impl<'a, 'q> Probe<'a, 'q> {
             }
             (low, high) = (Some(high), self.cut());
         }
-        self.waiting.make_room(self.waiting.full + MARKS)
+        Ok(())
     }
 
     /// Offers every row that can still matter.
@@ -286,7 +221,7 @@ impl<'a, 'q> Probe<'a, 'q> {
         // they have it, the sooner the limit falls.
         let mut best = self.best + self.lasting / 4;
         while self.waiting.len() > 0 {
-            let Waiting { bounds, rows, .. } = &*self.waiting;
+            let (bounds, rows) = (self.waiting.bounds(), self.waiting.rows());
             let last = if recheck.is_worth_choosing(best, rows.len()) {
                 dispatch!(recheck.isa, _ => threshold(bounds, best))
             } else {
@@ -296,7 +231,7 @@ impl<'a, 'q> Probe<'a, 'q> {
             self.spent += WAITING_CYCLES * rows.len() as f64;
             self.spent += recheck.offer(chosen, self.query, self.finalists)?;
             self.radius = self.reach.of(self.query.found.limit());
-            self.waiting.retain(last, bits(self.largest_key()));
+            self.waiting.retain(last, self.largest_key());
             if !all && self.waiting.len() <= MOST_WAITING + self.best {
                 break;
             }
@@ -304,6 +239,6 @@ impl<'a, 'q> Probe<'a, 'q> {
         }
         self.lasting = self.waiting.len();
         self.waiting.full = self.waiting.len() * 3 / 2 + self.round;
-        self.waiting.make_room(self.waiting.full + MARKS)
+        Ok(())
     }
 }

@@ -9,7 +9,6 @@ use fastrand::Rng;
 
 use super::codes::{Code, Grain, MOST_FEATURES};
 use super::kernel::{Task, sweep};
-use super::probe::Waiting;
 use super::projection::Projection;
 use super::recheck::key_range;
 use super::view::SUM_SLACK;
@@ -67,7 +66,19 @@ struct Built {
 impl Case {
     fn plain(data: Data, code: (Code, f64), (rows, queries, width): (usize, usize, usize)) -> Self {
         let (cells, projected, weighted, coarseness, seed) = (1, false, false, 0.005, 0);
-        Self { data, code, rows, queries, width, cells, projected, weighted, coarseness, grain: Grain::Plain, seed }
+        Self {
+            data,
+            code,
+            rows,
+            queries,
+            width,
+            cells,
+            projected,
+            weighted,
+            coarseness,
+            grain: Grain::Plain,
+            seed,
+        }
     }
 
     /// Every kind of data under every code, at `each` widths and layouts that differ between them.
@@ -135,7 +146,8 @@ impl Case {
                 Centres::many(isa, &view.of(isa, rows.clone()).unwrap(), view.width(), cells, job)
             }
         };
-        let coder = Coder { code, grain: self.grain, shape: isa.shape(), coarseness: self.coarseness };
+        let coder =
+            Coder { code, grain: self.grain, shape: isa.shape(), coarseness: self.coarseness };
         let centres = centres.unwrap();
         let walls = Walls::new(isa, &centres, p).unwrap();
         let design = Design { view, centres, walls, coder, shares: true };
@@ -192,15 +204,15 @@ fn check_pairs(case: Case) {
                 for tile in cell.tiles.clone() {
                     let mut scores = vec![0; line * group.len()];
                     let task = Task::Sample { stride: 1, scores: &mut scores };
-                    sweep(isa, &tiles, tile..tile + 1, task, group);
+                    sweep(isa, &tiles, tile..tile + 1, task, group).unwrap();
                     let rows = tiles.rows[tile * line..][..line].iter().enumerate();
                     for (lane, &row) in rows.filter(|&(_, &row)| row != u32::MAX) {
                         for (query, probe) in (first..).zip(group.iter_mut()) {
                             probe.radius = reaches[query].of(keys[query][row as usize]);
-                            probe.waiting.rows.clear();
-                            probe.waiting.bounds.clear();
+                            probe.waiting.clear();
                         }
-                        sweep(isa, &tiles, tile..tile + 1, Task::Sift { stride: None }, group);
+                        sweep(isa, &tiles, tile..tile + 1, Task::Sift { stride: None }, group)
+                            .unwrap();
                         for (q, probe) in group.iter().enumerate() {
                             let score = f32::from_bits(scores[q * line + lane]);
                             let fault = fault(probe, p, screen.rings[tile], score, row);
@@ -222,7 +234,8 @@ fn check_pairs(case: Case) {
 
 /// What would rule out a row that is at the probe's limit.
 fn fault(probe: &Probe, p: f64, tile: [f32; 2], score: f32, row: u32) -> Option<&'static str> {
-    let ([inner, outer], Waiting { rows, bounds, .. }) = (ring(probe), &*probe.waiting);
+    let ([inner, outer], rows, bounds) =
+        (ring(probe), probe.waiting.rows(), probe.waiting.bounds());
     let largest = (raise(probe.radius, p) * (1.0 + SUM_SLACK)) as f32;
     let waiting = rows.iter().position(|&other| other == row);
     let checks = [
@@ -246,7 +259,8 @@ fn check_searches(case: Case, ks: &[usize]) {
             };
             let mut merged = vec![Vec::new(); all.len()];
             for number in 0..of {
-                let mut found: Vec<_> = all.iter().map(|_| Collector::new(k, isa).unwrap()).collect();
+                let mut found: Vec<_> =
+                    all.iter().map(|_| Collector::new(k, isa).unwrap()).collect();
                 found.iter_mut().zip(&all).for_each(|(found, all)| found.restart(limit(all)));
                 let pairs = queries.chunks(case.width).zip(&mut found);
                 let mut queries: Vec<_> =

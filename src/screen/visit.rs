@@ -93,7 +93,7 @@ impl Screen {
         recheck.expects_winners = stride == 1 && self.view.projection.is_none();
         for group in groups(probes) {
             let scores = &mut scores[..each * group.len()];
-            sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group);
+            sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group)?;
             for (probe, scores) in group.iter_mut().zip(scores.chunks_exact_mut(each)) {
                 let row_of = |at: usize| {
                     let place = first * line + (at & !(line - 1)) * stride + (at & (line - 1));
@@ -142,7 +142,7 @@ impl Screen {
                     if left.is_empty() {
                         break;
                     }
-                    let next = sweep(self.isa, &all, left.clone(), Task::Sift { stride }, group);
+                    let next = sweep(self.isa, &all, left.clone(), Task::Sift { stride }, group)?;
                     for probe in group.iter_mut() {
                         probe.tiles_passed += next - left.start;
                         if probe.waiting.is_full() {

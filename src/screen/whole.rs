@@ -94,7 +94,9 @@ impl Bytes {
             match values[width - rest.len()..].first_chunk::<PIECE>() {
                 Some(more) => {
                     let masks = &MASKS.as_flattened()[PIECE - rest.len()..][..PIECE];
-                    last = std::array::from_fn(|i| more[i] & masks[i]);
+                    for i in 0..PIECE {
+                        last[i] = more[i] & masks[i];
+                    }
                 }
                 None => last[..rest.len()].copy_from_slice(rest),
             }

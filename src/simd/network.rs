@@ -98,8 +98,10 @@ pub trait Network: Copy {
             for both in blocks.chunks_mut(2 * run).filter(|both| both.len() > run) {
                 let (low, high) = both.split_at_mut(run);
                 for ([a, b], [c, d]) in low.iter_mut().rev().zip(high) {
-                    let (outer, inner) =
-                        (self.order([*a, self.flip::<7>(*d)]), self.order([*b, self.flip::<7>(*c)]));
+                    let (outer, inner) = (
+                        self.order([*a, self.flip::<7>(*d)]),
+                        self.order([*b, self.flip::<7>(*c)]),
+                    );
                     // The greater ones stay mirrored, which the last step does not mind.
                     (*a, *b, *c, *d) = (outer[0], inner[0], outer[1], inner[1]);
                 }

@@ -25,7 +25,8 @@ pub struct Copies {
 
 fn hash(point: &[f64]) -> u64 {
     point.iter().fold(0, |hash: u64, value| {
-        let wide = u128::from(hash ^ value.to_bits() ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
+        let wide =
+            u128::from(hash ^ value.to_bits() ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
         (wide >> 64) as u64 ^ wide as u64
     })
 }
@@ -69,14 +70,17 @@ impl Copies {
         })?;
         drop(entries);
 
-        let starts = collected((0..).zip(&*opens).filter(|(_, opens)| **opens == 1).map(|(at, _)| at))?;
+        let starts =
+            collected((0..).zip(&*opens).filter(|(_, opens)| **opens == 1).map(|(at, _)| at))?;
         if starts.len() as f64 > (1.0 - WORTHWHILE) * rows.len() as f64 {
             return Ok(None);
         }
-        let (mut firsts, mut spans) = (Buffer::zeroed(starts.len())?, Buffer::zeroed(points.store.rows)?);
+        let (mut firsts, mut spans) =
+            (Buffer::zeroed(starts.len())?, Buffer::zeroed(points.store.rows)?);
         for (number, (first, &start)) in firsts.iter_mut().zip(&starts).enumerate() {
             *first = rows[start as usize];
-            spans[*first as usize] = [start, starts.get(number + 1).map_or(rows.len() as u32, |&end| end)];
+            spans[*first as usize] =
+                [start, starts.get(number + 1).map_or(rows.len() as u32, |&end| end)];
             if number % TASK_VALUES == 0 {
                 job.check()?;
             }
@@ -94,8 +98,11 @@ impl Copies {
         };
         let sample = problem.sample(8 * problem.rows.len().isqrt(), 5)?;
         let mut hashes = collected(sample.iter().map(|&row| hash_of(row)))?;
-        let following =
-            sample.iter().zip(&hashes).filter(|&(&row, &own)| row > 0 && hash_of(row - 1) == own).count();
+        let following = sample
+            .iter()
+            .zip(&hashes)
+            .filter(|&(&row, &own)| row > 0 && hash_of(row - 1) == own)
+            .count();
         hashes.sort_unstable();
         let runs = hashes.chunk_by(u64::eq);
         let repeats = following.max(hashes.len() - runs.clone().count());

@@ -76,7 +76,9 @@ impl Tree {
             Ok::<(), Error>(())
         }))?;
         if let Some(copies) = &self.copies {
-            queries.iter_mut().try_for_each(|query| query.found.add_copies(|row| copies.of(row)))?;
+            queries
+                .iter_mut()
+                .try_for_each(|query| query.found.add_copies(|row| copies.of(row)))?;
         }
         Ok(work)
     }
