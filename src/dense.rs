@@ -47,7 +47,10 @@ impl Way {
         let cycles = cycles as usize + 1;
         let (block, shares, has_homes) = match self {
             Self::Scan(_) => (96, true, false),
-            Self::Screen(_, screen) => (240, screen.shares(), screen.has_cells()),
+            Self::Screen(_, screen) => {
+                // A long block reads the rows less often, and a short one stays in the cache itself.
+                ((rows * width / 8192).clamp(96, 240), screen.shares(), screen.has_cells())
+            }
             Self::Tree(..) => {
                 ((50_000_000 / cycles).clamp(1, 16), false, rows * width > CACHED_VALUES)
             }

@@ -157,10 +157,12 @@ impl Problem<'_> {
     /// Counts the work in trees over two samples, and follows its growth to the full size.
     fn tree_cycles(&self, p: f64, job: &Job) -> Result<f64> {
         let (count, width) = (self.rows.len(), self.points.width());
-        let probes = self.points.gather(&self.sample(PROBES, 0)?)?;
+        let own = self.sample(PROBES.min(count / 2), 0)?;
+        let probes = self.points.gather(&own)?;
         let k = self.k.min(12);
         let trial = |size: usize| {
-            let rows = self.sample(size, 1)?;
+            let mut rows = self.sample(size, 1)?;
+            rows.retain(|row| own.binary_search(row).is_err());
             let partition = partition(self.points, &rows, self.stretch, self.leaf_rows, job)?;
             let tree = Tree::new(
                 partition,
@@ -169,20 +171,20 @@ impl Problem<'_> {
                 job,
             )?;
             let mut work = crate::tree::Work::default();
-            // A probe that is in the sample finds itself, as a fresh query would not.
-            self.answer(&probes, k + 1, |queries| {
+            self.answer(&probes, k, |queries| {
                 Ok(work = tree.search(self.isa, (self.distance, p), (queries, &[]), job)?)
             })?;
             let row = self.distance.term_cycles() * width as f64;
             let cycles =
                 work.tiles as f64 * (39.0 * row + 50.0) + work.nodes as f64 * (14.0 * row + 60.0);
-            Ok::<_, crate::Error>(cycles / (probes.len() / width) as f64)
+            Ok::<_, crate::Error>(cycles / own.len().max(1) as f64)
         };
         let size = (count / THINNING).clamp(1024, 1 << 16).min(count);
         let large = trial(size)?;
         let growth =
             if size < count { (large / trial(size / 4)?).log(4.0).clamp(0.0, 1.0) } else { 0.8 };
-        let more_rows = (count as f64 / size as f64).powf(growth);
+        // Once a tree skips anything, the growth keeps slowing.
+        let more_rows = (count as f64 / size as f64).powf(growth * (3.0 + growth) / 4.0);
         // A search for more neighbours is like one among fewer rows, with every leaf as much larger.
         let more_neighbors =
             (self.k.min(count) as f64 / k as f64).max(1.0).powf(0.75 * (1.0 - growth));

@@ -222,7 +222,7 @@ def test_ctrl_c_stops_queries_and_grids():
 @alone
 def test_a_tree_looks_up_in_the_middle_of_a_query():
     # One leaf and slow powers: the first query alone outlasts the pause between two reports.
-    rows = np.tile(rng.integers(256, size=(1000, 500), dtype=np.uint8), (50, 1))
+    rows = rng.integers(256, size=(50_000, 500), dtype=np.uint8)
     model = NearestNeighbors(algorithm="kd_tree", leaf_size=len(rows), p=1.5, n_jobs=1).fit(rows)
     answered = []
     model.kneighbors(rows[:1] + 0.5, len(rows), progress=answered.append)

@@ -4,6 +4,7 @@ use ndarray::Array2;
 
 use super::codes::{Coded, Coder, Frame};
 use super::design::Design;
+use super::draft::Drafts;
 use super::lanes::{apart, larger};
 use super::projection::zeros;
 use super::skim::Band;
@@ -111,7 +112,7 @@ impl Entry {
 impl Screen {
     pub fn new(
         problem: &Problem,
-        Design { view, centres, walls, coder, shares }: Design,
+        Design { view, centres, walls, coder, drafted, shares }: Design,
         job: &Job,
     ) -> Result<Self> {
         let (isa, count, width) = (problem.isa, problem.rows.len(), view.width());
@@ -200,6 +201,8 @@ impl Screen {
             dispatch!(isa, _ => piece.fill(&views, &coder, cell, first, own))
         })?;
         drop(views);
+        let drafts =
+            drafted.then(|| Drafts::new(isa, problem.points, &view.origin, job)).transpose()?;
         let outer = |cell: &Cell| {
             rings[cell.tiles.clone()].last().map_or(f64::NEG_INFINITY, |ring| ring[1].into())
         };
@@ -210,6 +213,7 @@ impl Screen {
             centres,
             walls,
             coder,
+            drafts,
             shares,
             cells,
             outers,

@@ -3,9 +3,9 @@
 
 use super::cells::{Centres, MOST_CELLS};
 use super::codes::{Code, Coded, Coder, Frame, Grain, MOST_FEATURES};
-use super::lanes::{apart, reduce};
+use super::lanes::{apart, norm, reduce};
 use super::projection::Projection;
-use super::recheck::{exact_cycles, miss_cycles};
+use super::recheck::{exact_cycles, is_rough, miss_cycles};
 use super::view::View;
 use super::visit::seed_rows;
 use super::walls::Walls;
@@ -28,6 +28,8 @@ const COMPONENTS: [usize; 9] = [16, 32, 48, 64, 96, 128, 160, 192, 256];
 const WORTHWHILE: f64 = 0.9;
 /// Another grain must leave less than this share of the rounding error.
 const FINER: f64 = 0.65;
+/// A draft errs by about 0.7% of its length, so that must not be many times the k-th distance.
+const DRAFT_REACH: f64 = 2.5;
 const FEWEST_CELLS: usize = 6;
 /// A guess at the cycles to take a survivor out of a tile and keep it waiting.
 const SURVIVOR_CYCLES: f64 = 120.0;
@@ -39,6 +41,7 @@ pub struct Design {
     pub(super) centres: Centres,
     pub(super) walls: Walls,
     pub(super) coder: Coder,
+    pub(super) drafted: bool,
     /// Whether sweeping is most of a lone query's work, so that threads can share it out.
     pub(super) shares: bool,
 }
@@ -47,6 +50,8 @@ pub struct Design {
 struct Counts {
     swept: f64,
     survivors: f64,
+    /// The share of the survivors that are not at home.
+    abroad: f64,
     visits: f64,
 }
 
@@ -87,7 +92,10 @@ pub fn design(
     }
     // No more cells than leave their centres a small part of the index.
     let cells = if contrast > CONTRAST { 1 } else { (count.isqrt() * 2 / 5).min(MOST_CELLS) };
-    let plain = scene(sampled((count / 4).min(1024).max(12 * cells), 3)?)?;
+    // Few rows may have more clusters than that, if they are far apart.
+    let most_cells =
+        if contrast < CONTRAST / 2.0 && cells < 40 { (3 * cells).min(count / 40) } else { 0 };
+    let plain = scene(sampled((count / 4).min(1024).max(12 * cells.max(most_cells)), 3)?)?;
     let mut best = plain.best(1, job)?;
     let flat = best.1;
     let mut consider = |scene: &Scene, counts: &[usize]| {
@@ -101,13 +109,13 @@ pub fn design(
     };
     // A few cells give a good first limit cheaply; many keep clusters apart.
     let counts: Vec<_> =
-        [cells / 4, cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
+        [cells / 4, cells, most_cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
     let most = COMPONENTS
         .into_iter()
         .rfind(|&components| 2 * components <= features && 16 * components <= count);
     let mut least = flat;
     if let (2.0, Some(most @ 32..)) = (p, most) {
-        let sample = sampled((count / 32).clamp(4 * most, 2048), 4)?;
+        let sample = sampled((count / 20).clamp(4 * most, 4096), 4)?;
         let projected = plain.projected(Projection::new(isa, sample, features, most, job)?, job)?;
         consider(&projected, &[1])?;
         least = consider(&projected, &counts)?;
@@ -164,8 +172,17 @@ impl<'a> Scene<'a> {
             / self.problem.isa.shape().bytes_per_cycle
     }
 
-    fn miss_cycles(&self) -> f64 {
-        SURVIVOR_CYCLES + miss_cycles(self.problem.points, self.problem.distance)
+    fn miss_cycles(&self, drafted: bool) -> f64 {
+        SURVIVOR_CYCLES + miss_cycles(self.problem.points, self.problem.distance, drafted)
+    }
+
+    /// Whether drafts would rule out most of this many survivors of a projection.
+    fn drafts_pay(&self, survivors: f64) -> bool {
+        let probes = self.probes.chunks(self.view.width()).zip(self.radii);
+        let fine = probes.filter(|&(probe, radius)| norm(probe, 2.0) < DRAFT_REACH * radius);
+        is_rough(self.problem.points, self.problem.distance)
+            && survivors > (4 * self.problem.k + 40) as f64
+            && 2 * fine.count() > self.radii.len()
     }
 
     /// This scene under as many of the directions as promise the least work.
@@ -191,7 +208,7 @@ impl<'a> Scene<'a> {
         });
         let cycles = |&(components, survivors): &(usize, f64)| {
             self.problem.rows.len() as f64 * self.sweep_cycles(Code::Bytes, components)
-                + survivors * self.miss_cycles()
+                + survivors * self.miss_cycles(self.drafts_pay(survivors))
         };
         let choices =
             COMPONENTS.into_iter().zip(survivors).filter(|&(components, _)| components <= most);
@@ -225,12 +242,12 @@ impl<'a> Scene<'a> {
         }
         let walls = Walls::new(isa, &centres, p)?;
 
-        let mut best: Option<(Coder, f64, f64)> = None;
+        let mut best: Option<(Coder, f64, f64, bool)> = None;
         for &code in Code::for_power(p) {
             let coder = self.coder(code, &centres, &homes)?;
             // A grid's step is about a hundredth of its cell's extent in one feature.
             let on_grid = if p == 1.0 { 0.012 } else { 0.008 };
-            let (mut swept, mut survivors, mut visits) = (0, 0, 0);
+            let (mut swept, mut survivors, mut abroad, mut visits) = (0, 0, 0, 0);
             let mut visited = filled(centres.count(), false)?;
             for ((gaps, centre_gaps), &radius) in self
                 .gaps
@@ -250,7 +267,9 @@ impl<'a> Scene<'a> {
                     let near = ((centre_gap - offset).abs() <= radius)
                         & !outlook.hides(cell as usize, radius);
                     swept += usize::from(near);
-                    survivors += usize::from(near & (raise(gap, p) - slack <= raise(radius, p)));
+                    let survives = near & (raise(gap, p) - slack <= raise(radius, p));
+                    survivors += usize::from(survives);
+                    abroad += usize::from(survives & (cell as usize != outlook.home));
                     visited[cell as usize] |= near;
                 }
                 visits += visited.iter().filter(|&&visited| visited).count();
@@ -258,20 +277,23 @@ impl<'a> Scene<'a> {
             let counts = Counts {
                 swept: swept as f64 * self.weight(),
                 survivors: survivors as f64 * self.weight(),
+                abroad: abroad as f64 / survivors.max(1) as f64,
                 visits: visits as f64 / self.radii.len() as f64,
             };
-            let (cycles, sweeping) = self.cycles(code, centres.count(), counts);
-            if best.is_none_or(|(_, least, _)| cycles < WORTHWHILE * least) {
-                best = Some((coder, cycles, sweeping));
+            let drafted = self.view.projection.is_some() && self.drafts_pay(counts.survivors);
+            let (cycles, sweeping) = self.cycles(code, centres.count(), counts, drafted);
+            if best.is_none_or(|(_, least, ..)| cycles < WORTHWHILE * least) {
+                best = Some((coder, cycles, sweeping, drafted));
             }
         }
-        let (coder, cycles, sweeping) = best.expect("the power has a code");
+        let (coder, cycles, sweeping, drafted) = best.expect("the power has a code");
         Ok((
             Design {
                 view: self.view.clone(),
                 centres,
                 walls,
                 coder,
+                drafted,
                 shares: 3.0 * sweeping > cycles,
             },
             cycles,
@@ -279,7 +301,7 @@ impl<'a> Scene<'a> {
     }
 
     /// A guess at the cycles for a query, and at those of them that go on sweeping.
-    fn cycles(&self, code: Code, cells: usize, counts: Counts) -> (f64, f64) {
+    fn cycles(&self, code: Code, cells: usize, counts: Counts, drafted: bool) -> (f64, f64) {
         let Problem { points, distance, rows, .. } = *self.problem;
         let (features, width, k) = (points.width(), self.view.width(), self.problem.k as f64);
         let home = (rows.len() / cells) as f64;
@@ -289,15 +311,15 @@ impl<'a> Scene<'a> {
         let rechecking = if self.view.projection.is_none() && homes_per_seed < 2.0 {
             // Every row at home is scored, so the winners go straight to the reference.
             let others = (counts.survivors - k).max(0.0);
-            others * (SURVIVOR_CYCLES / 3.0 + miss_cycles(points, distance))
+            others * (SURVIVOR_CYCLES / 3.0 + miss_cycles(points, distance, false))
         } else {
             // Each time that the rows seen grow e-fold, another k or so are the best for a while.
-            (counts.survivors + 2.0 * k * homes_per_seed.ln()) * self.miss_cycles()
+            (counts.survivors + 2.0 * k * homes_per_seed.ln()) * self.miss_cycles(drafted)
         };
         let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
         let preparing = cells * (width / 3 + 30) + projecting + 2 * features + 1000;
         // Winners at home are displaced by those of other cells.
-        let keeping = if cells > 1 { 250.0 } else { 100.0 };
+        let keeping = 100.0 + 500.0 * counts.abroad;
         let sweeping = 1.3 * counts.swept * self.sweep_cycles(code, width);
         let others = seeding
             + rechecking

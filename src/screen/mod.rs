@@ -15,11 +15,13 @@ mod build;
 mod cells;
 mod codes;
 mod design;
+mod draft;
 mod kernel;
 mod lanes;
 mod probe;
 mod projection;
 mod recheck;
+mod rough;
 mod skim;
 #[cfg(test)]
 mod tests;
@@ -35,6 +37,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cells::{Centres, MOST_CELLS};
 use codes::{Coder, Frame};
 pub use design::{Design, design};
+use draft::Drafts;
 use kernel::{GROUP, Tiles};
 use probe::{Kit, Probe};
 use recheck::{Recheck, Scratch};
@@ -67,6 +70,7 @@ pub struct Screen {
     centres: Centres,
     walls: Walls,
     coder: Coder,
+    drafts: Option<Drafts>,
     shares: bool,
     cells: Vec<Cell>,
     /// How far the views of each cell reach from its centre.
@@ -122,6 +126,7 @@ impl Screen {
             + self.view.bytes()
             + self.centres.bytes()
             + self.walls.bytes()
+            + self.drafts.as_ref().map_or(0, Drafts::bytes)
     }
 
     /// Whether threads gain by sharing out the rows for a few queries.
@@ -213,8 +218,15 @@ impl Screen {
             probes.push(Probe::new(query, view, (p, outlook), kit)?);
         }
         let indulgences = probes.len().div_ceil(INDULGED);
-        let mut recheck =
-            Recheck { isa, points, distance, expects_winners: false, indulgences, scratch };
+        let mut recheck = Recheck {
+            isa,
+            points,
+            drafts: self.drafts.as_ref(),
+            distance,
+            expects_winners: false,
+            indulgences,
+            scratch,
+        };
 
         // Home cells come first, so that every limit is tight before the other cells are judged.
         for at_home in [true, false].into_iter().take(cells) {

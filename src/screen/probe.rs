@@ -109,7 +109,7 @@ impl<'a, 'q> Probe<'a, 'q> {
     ) -> Result<Self> {
         let best = if query.found.k() == usize::MAX { 256 } else { query.found.k() };
         // The longer the rows, the more a re-check costs beside keeping a row, so the rarer it is.
-        let round = best.next_multiple_of(8) * (1 + query.point.len() / 32).min(12);
+        let round = best.next_multiple_of(8) * (1 + query.point.len() / 32).clamp(2, 12);
         coded.resize(view.len())?;
         finalists.clear();
         waiting.clear();
@@ -219,7 +219,7 @@ impl<'a, 'q> Probe<'a, 'q> {
         let all = all || self.query.found.k() == usize::MAX;
         // Rows that have outlasted a round are likely to need a re-check in the end, and the sooner
         // they have it, the sooner the limit falls.
-        let mut best = self.best + self.lasting / 4;
+        let mut best = self.best + self.lasting / 16;
         while self.waiting.len() > 0 {
             let (bounds, rows) = (self.waiting.bounds(), self.waiting.rows());
             let last = if recheck.is_worth_choosing(best, rows.len()) {

@@ -1,31 +1,30 @@
 //! Deciding among a screen's survivors.
 //!
-//! Short rows go straight to the reference. Long ones are first measured in float32, which bounds
-//! each key from both sides; only the finalists, about k of them, then need the reference. Between
-//! bytes, integers give the reference key at once.
+//! Short rows go straight to the reference. Long ones, or their drafts, are first measured in
+//! float32, which bounds each key from both sides; only the finalists, about k of them, then need
+//! the reference. Between bytes, integers give the reference key at once.
 
-use super::lanes::{norm, total};
+use super::draft::Drafts;
 use super::probe::MARKS;
+use super::rough::Rough;
 use super::whole::{self, Bytes, rows_of_bytes, whole_cycles};
 use crate::buffer::{reserve, resize};
-use crate::distance::{Abs, Distance, Max, Scale, Square, Whole};
+use crate::distance::{Abs, Distance, Max, Square, Whole};
 use crate::error::Result;
-use crate::matrix::{Element, convert, each_type};
 use crate::points::{Points, Query};
-use crate::simd::{Isa, dispatch, whole};
+use crate::simd::{Isa, dispatch};
 
 /// From this many features on, a float32 distance is enough cheaper than the reference to try first.
 const ROUGH_FEATURES: usize = 48;
 /// The rows ahead of the current one that are being fetched.
 const AHEAD: usize = 8;
-/// Finalists beyond k at which float32 is not telling them apart, and the reference must.
+/// Finalists beyond 1.5 k at which float32 is not telling them apart, and the reference must.
 const MOST_FINALISTS: usize = 32;
-/// The relative error of one float32 operation.
-const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 
 pub struct Recheck<'a> {
     pub isa: Isa,
     pub points: &'a Points,
+    pub drafts: Option<&'a Drafts>,
     pub distance: &'a Distance,
     /// Whether a query's first rows will mostly be its answer, and need the reference anyway.
     pub expects_winners: bool,
@@ -76,17 +75,23 @@ fn is_rough_first(distance: &Distance, features: usize) -> bool {
     features >= ROUGH_FEATURES && distance.power() == Some(2.0) && distance.weights.is_none()
 }
 
+/// Whether a survivor is first measured in float32.
+pub fn is_rough(points: &Points, distance: &Distance) -> bool {
+    is_rough_first(distance, points.width()) && rows_of_bytes(points, distance).is_none()
+}
+
 /// A guess at the cycles to re-check a row that turns out not to matter.
-pub fn miss_cycles(points: &Points, distance: &Distance) -> f64 {
-    if is_rough_first(distance, points.width()) && rows_of_bytes(points, distance).is_none() {
-        rough_cycles(points)
+pub fn miss_cycles(points: &Points, distance: &Distance, drafted: bool) -> f64 {
+    if is_rough(points, distance) {
+        rough_cycles(points, drafted)
     } else {
         exact_cycles(points, distance)
     }
 }
 
-fn rough_cycles(points: &Points) -> f64 {
-    0.15 * points.width() as f64 + 0.07 * points.row_bytes() as f64 + 60.0
+fn rough_cycles(points: &Points, drafted: bool) -> f64 {
+    let bytes = if drafted { points.width() } else { points.row_bytes() };
+    0.12 * (points.width() + bytes) as f64 + 70.0
 }
 
 impl Recheck<'_> {
@@ -124,20 +129,20 @@ impl Recheck<'_> {
             return Ok(self.exactly(query));
         }
 
-        rows.iter().take(AHEAD).for_each(|&row| points.prefetch(row));
+        let rough = Rough { points, drafts: self.drafts };
+        rows.iter().take(AHEAD).for_each(|&row| rough.prefetch(row));
         reserve(&mut finalists.rows, count)?;
         let is_first = finalists.query.is_empty();
         resize(&mut finalists.query, points.width(), 0.0)?;
         dispatch!(self.isa, _ => {
             if is_first {
-                convert(query.point, &mut finalists.query);
-                finalists.length = norm(query.point, 2.0);
+                finalists.length = rough.place(query.point, &mut finalists.query);
             }
             for (i, &row) in rows.iter().enumerate() {
                 if let Some(&ahead) = rows.get(i + AHEAD) {
-                    points.prefetch(ahead);
+                    rough.prefetch(ahead);
                 }
-                let keys = key_range(points, row, &finalists.query, finalists.length);
+                let keys = rough.keys(row, &finalists.query, finalists.length);
                 if keys[0] <= query.found.limit() {
                     finalists.rows.push((keys, row));
                 }
@@ -148,12 +153,12 @@ impl Recheck<'_> {
         let mut coarse = false;
         if finalists.rows.len() >= k {
             let kth = finalists.rows.select_nth_unstable_by_key(k - 1, |row| row.0[1].to_bits()).1;
-            coarse = kth.0[1] > 1.01 * kth.0[0];
+            coarse = kth.0[1] > if self.drafts.is_some() { 1.1 } else { 1.01 } * kth.0[0];
             query.found.tighten(kth.0[1]);
             finalists.rows.retain(|(keys, _)| keys[0] <= query.found.limit());
         }
-        let spent = count as f64 * rough_cycles(points);
-        let crowded = k == usize::MAX || finalists.rows.len() > k + MOST_FINALISTS;
+        let spent = count as f64 * rough_cycles(points, self.drafts.is_some());
+        let crowded = k == usize::MAX || finalists.rows.len() > k + k / 2 + MOST_FINALISTS;
         Ok(spent + if crowded || coarse { self.finish(query, finalists)? } else { 0.0 })
     }
 
@@ -182,56 +187,4 @@ impl Recheck<'_> {
         }
         rows.len() as f64 * float_cycles(points)
     }
-}
-
-/// A range that holds the reference key between a row and a query, which is given in float32 with
-/// its true length. Where float32 overflows, the range is everything.
-#[inline(always)]
-pub(super) fn key_range(points: &Points, row: u32, query: &[f32], length: f64) -> [f64; 2] {
-    let Scale { shift, length: scale } = points.scale(row);
-    let (gain, offset, width) = (scale.recip() as f32, (shift / scale) as f32, query.len());
-    let square = each_type!(&points.store.values, values => {
-        let row = &values[row as usize * width..][..width];
-        if points.are_stored() {
-            square_gap(row, query, |value| value)
-        } else {
-            square_gap(row, query, #[inline(always)] |value| value * gain - offset)
-        }
-    });
-    if !square.is_finite() || !(1e-15..1e15).contains(&scale) {
-        return [0.0, f64::INFINITY];
-    }
-    // Each float32 coordinate errs by under 5 roundings of its size and the offset's, and the row
-    // is no longer than the query and the distance together. The last term covers underflow.
-    let root = f64::from(square).sqrt();
-    let placing = 8.0 * (length + f64::from(offset.abs()) * (width as f64).sqrt());
-    let error = ROUNDING * (placing + root * (width / 16 + 40) as f64) + 1e-18;
-    [(root - error).max(0.0).powi(2), (root + error).powi(2)]
-}
-
-#[inline(always)]
-fn square_gap<T: Element>(row: &[T], query: &[f32], place: impl Fn(f32) -> f32) -> f32 {
-    let ((row, row_tail), (query, query_tail)) = (row.as_chunks::<16>(), query.as_chunks::<16>());
-    let square = |value: T, query: f32| (place(value.single()) - query).powi(2);
-    let mut lanes = [[0.0; 16]; 2];
-    let add = std::convert::identity(
-        #[inline(always)]
-        |lanes: &mut [f32; 16], row: &[T; 16], query: &[f32; 16]| {
-            for i in 0..16 {
-                lanes[i] += square(row[i], query[i]);
-            }
-        },
-    );
-    // Two sets of lanes take turns, so that an addition need not wait for the one before.
-    for (row, query) in row.as_chunks::<2>().0.iter().zip(query.as_chunks::<2>().0) {
-        add(&mut lanes[0], &row[0], &query[0]);
-        add(&mut lanes[1], &row[1], &query[1]);
-    }
-    let [mut lanes, other] = whole(lanes);
-    if row.len() % 2 == 1 {
-        add(&mut lanes, &row[row.len() - 1], &query[row.len() - 1]);
-    }
-    let lanes: [f32; 16] = std::array::from_fn(|i| lanes[i] + other[i]);
-    let tail = row_tail.iter().zip(query_tail);
-    tail.fold(total(lanes, |a, b| a + b), |sum, (&value, &query)| sum + square(value, query))
 }

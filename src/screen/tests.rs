@@ -10,7 +10,7 @@ use fastrand::Rng;
 use super::codes::{Code, Grain, MOST_FEATURES};
 use super::kernel::{Task, sweep};
 use super::projection::Projection;
-use super::recheck::key_range;
+use super::rough::Rough;
 use super::view::SUM_SLACK;
 use super::visit::{groups, ring};
 use super::*;
@@ -150,7 +150,14 @@ impl Case {
             Coder { code, grain: self.grain, shape: isa.shape(), coarseness: self.coarseness };
         let centres = centres.unwrap();
         let walls = Walls::new(isa, &centres, p).unwrap();
-        let design = Design { view, centres, walls, coder, shares: true };
+        let design = Design {
+            view,
+            centres,
+            walls,
+            coder,
+            drafted: self.projected && self.seed.is_multiple_of(2),
+            shares: true,
+        };
         let screen = Screen::new(&problem, design, job).unwrap();
         let keys = queries
             .chunks(width)
@@ -366,15 +373,24 @@ fn the_float32_range_holds_the_reference_key() {
                 rows.iter_mut().for_each(|value| *value *= scale);
                 let points = points(&rows, width, &distance);
                 let embedded = points.gather(&(0..8).collect::<Vec<_>>()).unwrap();
-                for query in embedded.chunks(width) {
-                    let narrow: Vec<_> = query.iter().map(|&value| value as f32).collect();
-                    for (row, point) in (0..).zip(embedded.chunks(width)) {
-                        let [low, high] = key_range(&points, row, &narrow, lanes::norm(query, 2.0));
-                        let key = key(query, point, 2.0, None);
-                        let case = (name, data, width, scale);
-                        assert!(low <= key && key <= high, "{key} in {low}..={high}, {case:?}");
-                        if (data, scale) == (Data::Uniform, 1.0) {
-                            assert!(high - low <= 1e-4 * key + 1e-9, "{low}..={high}, {case:?}");
+                let drafts = Drafts::new(Isa::best().unwrap(), &points, &embedded[..width], &job());
+                for (drafts, spread) in [(None, 1e-4), (Some(&drafts.unwrap()), 0.04)] {
+                    let (rough, mut narrow) = (Rough { points: &points, drafts }, vec![0.0; width]);
+                    for query in embedded.chunks(width) {
+                        let length = rough.place(query, &mut narrow);
+                        for (row, point) in (0..).zip(embedded.chunks(width)) {
+                            let [low, high] = rough.keys(row, &narrow, length);
+                            let key = key(query, point, 2.0, None);
+                            let case = (name, data, width, scale, drafts.is_some());
+                            assert!(low <= key && key <= high, "{key} in {low}..={high}, {case:?}");
+                            if (data, scale) == (Data::Uniform, 1.0)
+                                && (key > 0.0 || drafts.is_none())
+                            {
+                                assert!(
+                                    high - low <= spread * key + 1e-9,
+                                    "{low}..={high}, {case:?}"
+                                );
+                            }
                         }
                     }
                 }

@@ -19,7 +19,7 @@ pub const SUM_SLACK: f64 = 1e-10;
 #[derive(Clone)]
 pub struct View {
     pub p: f64,
-    origin: Vec<f64>,
+    pub origin: Vec<f64>,
     /// Each feature's stretch, over `unit`.
     gains: Vec<f64>,
     /// The typical distance from the origin, a power of two.

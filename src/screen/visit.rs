@@ -32,7 +32,7 @@ const THRIFT: f64 = 0.8;
 
 /// The rows that are scored in full for a first limit: trades that against handling survivors.
 pub fn seed_rows(k: usize, words: usize) -> usize {
-    (256 * k.max(4)).min(SEED_BYTES / (4 * words + 4)).max(16 * k)
+    (256 * k.max(2)).min(SEED_BYTES / (4 * words + 4)).max(16 * k)
 }
 
 /// The re-checks that are no sign of trouble.
