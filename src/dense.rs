@@ -158,12 +158,19 @@ impl Dense {
                     (Embedding::None, Some(matrix)) => {
                         // The leaves are filled from the caller's rows, so two copies never exist.
                         drop(points);
-                        fill(survey, &|row, point| matrix.read(row as usize, point))?
+                        fill(survey, &|rows, out| {
+                            matrix.prefetch(rows);
+                            out.chunks_mut(width)
+                                .zip(rows)
+                                .for_each(|(out, &row)| matrix.read(row as usize, out));
+                        })?
                     }
-                    (Embedding::None, None) => fill(survey, &|row, point| points.read(row, point))?,
+                    (Embedding::None, None) => {
+                        fill(survey, &|rows, out| points.read_all(rows, out))?
+                    }
                     _ => {
                         source = source.or(Some(Arc::clone(&points)));
-                        fill(Survey::WIDE, &|row, point| points.read(row, point))?
+                        fill(Survey::WIDE, &|rows, out| points.read_all(rows, out))?
                     }
                 };
                 tree.copies = copies;

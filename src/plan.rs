@@ -167,7 +167,7 @@ impl Problem<'_> {
             let tree = Tree::new(
                 partition,
                 self.leaf_rows,
-                (width, Survey::WIDE, &|row, point| self.points.read(row, point)),
+                (width, Survey::WIDE, &|rows, out| self.points.read_all(rows, out)),
                 job,
             )?;
             let mut work = crate::tree::Work::default();

@@ -99,24 +99,33 @@ impl Points {
     /// The points of these rows, one after another.
     pub fn gather(&self, rows: &[u32]) -> Result<Vec<f64>> {
         let mut points = filled(rows.len() * self.width(), 0.0)?;
-        points.chunks_mut(self.width()).zip(rows).for_each(|(point, &row)| self.read(row, point));
+        self.read_all(rows, &mut points);
         Ok(points)
     }
 
-    /// Calls `visit` with each item and one coordinate of its row.
+    /// As `gather`, into `points`.
+    pub fn read_all(&self, rows: &[u32], points: &mut [f64]) {
+        self.store.view().prefetch(rows);
+        points.chunks_mut(self.width()).zip(rows).for_each(|(point, &row)| self.read(row, point));
+    }
+
+    /// Calls `visit` with each entry and one coordinate of the row in its low half.
     #[inline(always)]
-    pub fn coordinates<I>(
+    pub fn coordinates(
         &self,
         axis: usize,
-        items: impl Iterator<Item = (I, u32)>,
-        mut visit: impl FnMut(I, f64),
+        entries: &mut [u64],
+        mut visit: impl FnMut(&mut u64, f64),
     ) {
+        const AHEAD: usize = 24;
         let (width, scales) = (self.width(), self.scales.as_deref());
         each_type!(&self.store.values, values => {
-            let values = &values[..];
-            for (item, row) in items {
-                let value = values[row as usize * width + axis].widen();
-                visit(item, scales.map_or(value, |scales| scales[row as usize].apply(value)));
+            let (values, last) = (&values[axis..], entries.len().saturating_sub(1));
+            for at in 0..entries.len() {
+                prefetch(&values[entries[last.min(at + AHEAD)] as u32 as usize * width]);
+                let row = entries[at] as u32 as usize;
+                let value = values[row * width].widen();
+                visit(&mut entries[at], scales.map_or(value, |scales| scales[row].apply(value)));
             }
         });
     }

@@ -22,6 +22,7 @@ mod probe;
 mod projection;
 mod recheck;
 mod rough;
+mod scene;
 mod skim;
 #[cfg(test)]
 mod tests;
@@ -224,6 +225,7 @@ impl Screen {
             drafts: self.drafts.as_ref(),
             distance,
             expects_winners: false,
+            scanning: (points.store.rows / share.of) as f64 * row_cycles(distance, points.width()),
             indulgences,
             scratch,
         };

@@ -211,7 +211,7 @@ impl<'a, 'q> Probe<'a, 'q> {
     /// Offers every row that can still matter.
     pub fn finish(&mut self, recheck: &mut Recheck) -> Result<()> {
         self.settle(true, recheck)?;
-        recheck.finish(self.query, self.finalists).map(drop)
+        if self.gave_up { Ok(()) } else { recheck.finish(self.query, self.finalists).map(drop) }
     }
 
     /// Re-checks the most promising rows, or `all` that can still matter, best first.
@@ -228,10 +228,21 @@ impl<'a, 'q> Probe<'a, 'q> {
                 i32::MAX
             };
             let chosen = rows.iter().zip(bounds).map(|(&row, &bound)| (row, bound <= last));
-            self.spent += WAITING_CYCLES * rows.len() as f64;
-            self.spent += recheck.offer(chosen, self.query, self.finalists)?;
+            let waited = rows.len();
+            let (count, cycles) = recheck.offer(chosen, self.query, self.finalists)?;
+            self.spent += WAITING_CYCLES * waited as f64 + cycles;
+            let was_limited = self.radius.is_finite();
             self.radius = self.reach.of(self.query.found.limit());
             self.waiting.retain(last, self.largest_key());
+            // If a round spares few of the rest, they will all need their re-checks.
+            let left = self.waiting.len() as f64;
+            if was_limited
+                && left > 0.8 * (waited - count) as f64
+                && left * cycles > recheck.scanning * count as f64
+            {
+                self.gave_up = true;
+                return Ok(self.waiting.clear());
+            }
             if !all && self.waiting.len() <= MOST_WAITING + self.best {
                 break;
             }

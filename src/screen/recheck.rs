@@ -28,6 +28,8 @@ pub struct Recheck<'a> {
     pub distance: &'a Distance,
     /// Whether a query's first rows will mostly be its answer, and need the reference anyway.
     pub expects_winners: bool,
+    /// A guess at the cycles in which a query would be scanned.
+    pub scanning: f64,
     /// How many more queries of the block may overrun their patience.
     pub indulgences: usize,
     pub scratch: &'a mut Scratch,
@@ -102,13 +104,14 @@ impl Recheck<'_> {
         waiting.saturating_sub(free) * (width + 40) > 800
     }
 
-    /// Takes the chosen rows, tightens the query's limit, and returns a guess at the cycles spent.
+    /// Takes the chosen rows, tightens the query's limit, and returns their count with a guess at
+    /// the cycles spent.
     pub fn offer(
         &mut self,
         choices: impl ExactSizeIterator<Item = (u32, bool)>,
         query: &mut Query,
         finalists: &mut Finalists,
-    ) -> Result<f64> {
+    ) -> Result<(usize, f64)> {
         let (points, rows) = (self.points, &mut self.scratch.rows);
         resize(rows, choices.len(), 0)?;
         let mut count = 0;
@@ -122,11 +125,11 @@ impl Recheck<'_> {
         {
             let (p, bytes) = (self.distance.power().unwrap_or(2.0), &finalists.bytes);
             dispatch!(self.isa, s => whole::offer(s, (points, values, p), rows, (query, bytes)));
-            return Ok(count as f64 * whole_cycles(points.width()));
+            return Ok((count, count as f64 * whole_cycles(points.width())));
         }
         let winning = self.expects_winners && query.found.limit() == f64::INFINITY;
         if winning || !is_rough_first(self.distance, points.width()) {
-            return Ok(self.exactly(query));
+            return Ok((count, self.exactly(query)));
         }
 
         let rough = Rough { points, drafts: self.drafts };
@@ -159,7 +162,7 @@ impl Recheck<'_> {
         }
         let spent = count as f64 * rough_cycles(points, self.drafts.is_some());
         let crowded = k == usize::MAX || finalists.rows.len() > k + k / 2 + MOST_FINALISTS;
-        Ok(spent + if crowded || coarse { self.finish(query, finalists)? } else { 0.0 })
+        Ok((count, spent + if crowded || coarse { self.finish(query, finalists)? } else { 0.0 }))
     }
 
     /// Offers the finalists with their reference keys, and returns a guess at the cycles spent.

@@ -28,16 +28,17 @@ const INDULGENCE: f64 = 0.7;
 /// One query in this many may be indulged.
 pub const INDULGED: usize = 16;
 /// The share of a scan's pace that re-checks may cost. Giving up late pays for both.
-const THRIFT: f64 = 0.8;
+const THRIFT: f64 = 0.65;
 
 /// The rows that are scored in full for a first limit: trades that against handling survivors.
 pub fn seed_rows(k: usize, words: usize) -> usize {
     (256 * k.max(2)).min(SEED_BYTES / (4 * words + 4)).max(16 * k)
 }
 
-/// The re-checks that are no sign of trouble.
-fn expected_rechecks(k: usize) -> usize {
-    if k == usize::MAX { 256 } else { 6 * k + 64 }
+/// The re-checks that are no sign of trouble. Among few rows they must be few.
+fn expected_rechecks(k: usize, recheck: &Recheck) -> f64 {
+    let affordable = PATIENCE * recheck.scanning / exact_cycles(recheck.points, recheck.distance);
+    if k == usize::MAX { 256.0 } else { (2 * k) as f64 + affordable.min((4 * k + 64) as f64) }
 }
 
 impl Screen {
@@ -88,10 +89,17 @@ impl Screen {
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
         }
-        let scanning = self.rings.len() as f64 * self.tile_cycles(recheck);
-        let most = expected_rechecks(k) + (INDULGENCE * scanning / (2.0 * WAITING_CYCLES)) as usize;
+        let most = (expected_rechecks(k, recheck)
+            + INDULGENCE * recheck.scanning / (2.0 * WAITING_CYCLES)) as usize;
         recheck.expects_winners = stride == 1 && self.view.projection.is_none();
+        let (mut lost, mut spared) = (0, 0);
         for group in groups(probes) {
+            // Where whole groups give up, more and more of the next are not tried.
+            if spared > 0 {
+                spared -= 1;
+                group.iter_mut().for_each(|probe| probe.gave_up = true);
+                continue;
+            }
             let scores = &mut scores[..each * group.len()];
             sweep(self.isa, &all, tiles.clone(), Task::Sample { stride, scores }, group)?;
             for (probe, scores) in group.iter_mut().zip(scores.chunks_exact_mut(each)) {
@@ -103,6 +111,8 @@ impl Screen {
                 scores[count * line..].fill(f32::INFINITY.to_bits());
                 probe.seed((scores.as_chunks().0, all.code.lanes()), row_of, most, recheck)?;
             }
+            lost = if group.iter().all(|probe| probe.gave_up) { 2 * lost + 1 } else { 0 };
+            spared = lost;
         }
         (recheck.scratch.scores, recheck.expects_winners) = (scores, false);
         Ok(Some(stride))
@@ -195,7 +205,7 @@ impl Screen {
         recheck: &Recheck,
     ) -> bool {
         let k = probe.query.found.k();
-        let rechecks = (probe.waiting.len() / 3) as f64 - expected_rechecks(k) as f64;
+        let rechecks = (probe.waiting.len() / 3) as f64 - expected_rechecks(k, recheck);
         let cycles = probe.spent + rechecks * exact_cycles(recheck.points, recheck.distance);
         let spent = cycles / (THRIFT * self.tile_cycles(recheck));
         let patience = if probe.is_indulged { INDULGENCE } else { PATIENCE };

@@ -9,8 +9,8 @@ use crate::matrix::{Element, Survey, each_type, task_rows};
 use crate::pool::Job;
 use crate::scan::TILE;
 
-/// Writes the point of a row.
-pub type Read<'a> = &'a (dyn Fn(u32, &mut [f64]) + Sync);
+/// Writes the points of some rows, one after another.
+pub type Read<'a> = &'a (dyn Fn(&[u32], &mut [f64]) + Sync);
 
 impl Tree {
     /// Makes a tree of boxes. `survey` must allow every coordinate that `read` gives.
@@ -32,7 +32,7 @@ impl Tree {
                 for ((columns, rows), entries) in tiles.chunks_mut(width).zip(rows).zip(entries.chunks(TILE)) {
                     // The last tile repeats its last row, which leaves its box as it is.
                     *rows = std::array::from_fn(|lane| entries[lane.min(entries.len() - 1)] as u32);
-                    points.chunks_mut(width).zip(&*rows).for_each(|(point, &row)| read(row, point));
+                    read(rows, &mut points);
                     for (j, column) in columns.iter_mut().enumerate() {
                         *column = std::array::from_fn(|lane| Element::narrow(points[lane * width + j]));
                     }

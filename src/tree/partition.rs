@@ -96,11 +96,7 @@ impl Splitter<'_> {
         // both zeros one.
         let scale = if spread > 0.0 { 1.0 / spread } else { 1.0 };
         let label = |entries: &mut [u64]| {
-            let items = entries
-                .iter_mut()
-                .map(|entry| (*entry as u32, entry))
-                .map(|(row, entry)| (entry, row));
-            self.points.coordinates(axis, items, |entry, value| {
+            self.points.coordinates(axis, entries, |entry, value| {
                 let bits = (((value - origin) * scale) as f32 + 0.0).to_bits();
                 let ordered = bits ^ ((bits as i32 >> 31) as u32 | 1 << 31);
                 *entry = u64::from(ordered) << 32 | u64::from(*entry as u32);
@@ -112,9 +108,9 @@ impl Splitter<'_> {
             Ok(label(part))
         })?;
         select(entries, middle, self.job)?;
-        let at = std::iter::once((&mut splits[leaves], entries[middle] as u32));
-        self.points
-            .coordinates(axis, at, |split, value| *split = Split { value, axis: axis as u64 });
+        self.points.coordinates(axis, &mut entries[middle..=middle], |_, value| {
+            splits[leaves] = Split { value, axis: axis as u64 }
+        });
         let (entries, splits) = (entries.split_at_mut(middle), splits.split_at_mut(leaves));
         Ok([Range(entries.0, splits.0), Range(entries.1, splits.1)])
     }
