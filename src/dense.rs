@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::index::{Algorithm, Options};
 use crate::matrix::{Matrix, Store, Survey, TASK_VALUES};
 use crate::plan::{self, Choice, Problem};
-use crate::points::{Points, Query};
+use crate::points::{CACHED_VALUES, Points, Query};
 use crate::pool::Job;
 use crate::scan::{TILE, row_cycles, scan};
 use crate::screen::Screen;
@@ -22,9 +22,6 @@ use crate::tree::{self, Bound, Copies, Tree};
 
 /// The bytes of queries in a block: trades reuse of the rows against staying in cache.
 const BLOCK_BYTES: usize = 2 << 20;
-
-/// A tree of no more values than this stays in the cache, in whatever order the queries come.
-const CACHED_VALUES: usize = 1 << 17;
 
 /// Up to this many features a tree is nearly always chosen, and is cheap, so a fit builds it.
 const CHEAP_TREE_FEATURES: usize = 15;

@@ -10,6 +10,9 @@ use crate::matrix::{Element, Store, Survey, each_type, task_rows};
 use crate::pool::Job;
 use crate::simd::{Simd, prefetch, prefetch_all, whole};
 
+/// No more values than this stay in the cache, in whatever order they are read.
+pub const CACHED_VALUES: usize = 1 << 17;
+
 /// A query's point, and what has been found for it.
 pub struct Query<'a> {
     pub point: &'a [f64],
@@ -168,9 +171,10 @@ impl Points {
     pub fn offer<S: Simd, F: Family>(&self, s: S, family: F, rows: &[u32], query: &mut Query) {
         debug_assert!(!F::ROUGH);
         let point = &query.point[..self.width()];
-        rows.iter().take(8).for_each(|&row| self.prefetch(row));
+        let ahead = if self.store.rows * self.width() > CACHED_VALUES { 8 } else { 0 };
+        rows.iter().take(ahead).for_each(|&row| self.prefetch(row));
         for (number, own) in rows.chunks(8).enumerate() {
-            rows.iter().skip(8 * number + 8).take(8).for_each(|&row| self.prefetch(row));
+            rows.iter().skip(8 * number + 8).take(ahead).for_each(|&row| self.prefetch(row));
             let (eight, mut sums) = (from_fn(|i| own[i.min(own.len() - 1)]), Sums::ZERO);
             self.columns(
                 s,

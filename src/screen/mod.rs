@@ -18,6 +18,7 @@ mod design;
 mod draft;
 mod kernel;
 mod lanes;
+mod patience;
 mod probe;
 mod projection;
 mod recheck;
@@ -40,11 +41,11 @@ use codes::{Coder, Frame};
 pub use design::{Design, design};
 use draft::Drafts;
 use kernel::{GROUP, Tiles};
+use patience::Patience;
 use probe::{Kit, Probe};
 use recheck::{Recheck, Scratch};
 use skim::Band;
 use view::{Reach, View};
-use visit::INDULGED;
 use walls::Walls;
 
 use crate::buffer::{Buffer, resize};
@@ -215,20 +216,18 @@ impl Screen {
             queries.iter_mut().zip(views).zip(kits).zip(gaps.chunks_exact_mut(cells))
         {
             self.centres.distances(isa, view.0, p, gaps);
-            let outlook = dispatch!(isa, _ => self.walls.outlook(gaps, if cells > 1 { lanes::norm(view.0, 2.0) } else { 0.0 }));
+            let outlook = match cells {
+                1 => self.walls.outlook(&gaps[..1], 0.0),
+                _ => dispatch!(isa, _ => self.walls.outlook(gaps, lanes::norm(view.0, 2.0))),
+            };
             probes.push(Probe::new(query, view, (p, outlook), kit)?);
         }
-        let indulgences = probes.len().div_ceil(INDULGED);
-        let mut recheck = Recheck {
-            isa,
-            points,
-            drafts: self.drafts.as_ref(),
-            distance,
-            expects_winners: false,
-            scanning: (points.store.rows / share.of) as f64 * row_cycles(distance, points.width()),
-            indulgences,
-            scratch,
-        };
+        let rows = (points.store.rows / share.of, self.line() / self.coder.code.lanes());
+        let k = probes.first().map_or(1, |probe| probe.query.found.k());
+        let (patience, drafts) =
+            (Patience::new((points, distance), rows, (probes.len(), k)), self.drafts.as_ref());
+        let mut recheck =
+            Recheck { isa, points, drafts, distance, expects_winners: false, patience, scratch };
 
         // Home cells come first, so that every limit is tight before the other cells are judged.
         for at_home in [true, false].into_iter().take(cells) {

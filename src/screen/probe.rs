@@ -85,7 +85,7 @@ fn bucket_minima<S: Simd>(s: S, blocks: &[[u32; MARKS]], step: usize, out: &mut 
     }
 }
 
-/// The value that has `n`, which is below 16, before it in order.
+/// A value that more than `n`, which is below 16, do not exceed, and few more.
 #[inline(always)]
 fn nth_least(network: impl Network, values: &[i32; MARKS], n: usize) -> i32 {
     let mut unsigned = [0; MARKS];
@@ -93,11 +93,22 @@ fn nth_least(network: impl Network, values: &[i32; MARKS], n: usize) -> i32 {
         *out = (value ^ i32::MIN) as u32;
     }
     let [a, b, c, d]: [[[u32; 8]; 2]; 4] = zerocopy::transmute!(unsigned);
-    let (first, second) = (
-        network.merge(network.sort(a), network.sort(b)),
-        network.merge(network.sort(c), network.sort(d)),
-    );
-    network.merge(first, second).as_flattened()[n] as i32 ^ i32::MIN
+    let least = if n < 4 {
+        // So few are seldom at the same place in two of these.
+        let lesser = std::convert::identity(
+            #[inline(always)]
+            |half: usize| {
+                let (low, high) =
+                    (network.order([a[half], b[half]]), network.order([c[half], d[half]]));
+                network.order([low[0], high[0]])[0]
+            },
+        );
+        network.sort([lesser(0), lesser(1)])
+    } else {
+        let first = network.merge(network.sort(a), network.sort(b));
+        network.merge(first, network.merge(network.sort(c), network.sort(d)))
+    };
+    least.as_flattened()[n] as i32 ^ i32::MIN
 }
 
 impl<'a, 'q> Probe<'a, 'q> {
@@ -234,11 +245,7 @@ impl<'a, 'q> Probe<'a, 'q> {
             let was_limited = self.radius.is_finite();
             self.radius = self.reach.of(self.query.found.limit());
             self.waiting.retain(last, self.largest_key());
-            // If a round spares few of the rest, they will all need their re-checks.
-            let left = self.waiting.len() as f64;
-            if was_limited
-                && left > 0.8 * (waited - count) as f64
-                && left * cycles > recheck.scanning * count as f64
+            if was_limited && recheck.patience.is_stuck((count, cycles), waited, self.waiting.len())
             {
                 self.gave_up = true;
                 return Ok(self.waiting.clear());

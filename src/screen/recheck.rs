@@ -5,6 +5,7 @@
 //! the reference. Between bytes, integers give the reference key at once.
 
 use super::draft::Drafts;
+use super::patience::Patience;
 use super::probe::MARKS;
 use super::rough::Rough;
 use super::whole::{self, Bytes, rows_of_bytes, whole_cycles};
@@ -28,10 +29,7 @@ pub struct Recheck<'a> {
     pub distance: &'a Distance,
     /// Whether a query's first rows will mostly be its answer, and need the reference anyway.
     pub expects_winners: bool,
-    /// A guess at the cycles in which a query would be scanned.
-    pub scanning: f64,
-    /// How many more queries of the block may overrun their patience.
-    pub indulgences: usize,
+    pub patience: Patience,
     pub scratch: &'a mut Scratch,
 }
 

@@ -1,17 +1,16 @@
-//! Taking some queries through one cell of a screen, and judging when one should give up.
+//! Taking some queries through one cell of a screen.
 
 use std::ops::Range;
 
 use super::Screen;
 use super::kernel::{Task, group_size, sweep};
-use super::probe::{MARKS, Probe, WAITING_CYCLES};
-use super::recheck::{Recheck, exact_cycles};
+use super::probe::{MARKS, Probe};
+use super::recheck::Recheck;
 use super::view::SUM_SLACK;
 use crate::buffer::filled;
 use crate::engine::Share;
 use crate::error::Result;
 use crate::pool::Job;
-use crate::scan::row_cycles;
 use crate::simd::{dispatch, prefetch};
 
 /// The bytes of tiles that every group of queries passes before the next: half a level 2 cache.
@@ -20,25 +19,10 @@ const BLOCK_BYTES: usize = 192 << 10;
 const SEED_BYTES: usize = 512 << 10;
 /// This many queries leave a survivor in most tiles, so all that it reads is fetched beforehand.
 const CROWD: usize = 60;
-/// The share of a scan's cost that a query may waste before it gives up.
-const PATIENCE: f64 = 0.1;
-/// The same for the first few of a block to run out of patience. A scan for so few costs several
-/// times as much for each, since they do not share the reading of the rows.
-const INDULGENCE: f64 = 0.7;
-/// One query in this many may be indulged.
-pub const INDULGED: usize = 16;
-/// The share of a scan's pace that re-checks may cost. Giving up late pays for both.
-const THRIFT: f64 = 0.65;
 
 /// The rows that are scored in full for a first limit: trades that against handling survivors.
 pub fn seed_rows(k: usize, words: usize) -> usize {
     (256 * k.max(2)).min(SEED_BYTES / (4 * words + 4)).max(16 * k)
-}
-
-/// The re-checks that are no sign of trouble. Among few rows they must be few.
-fn expected_rechecks(k: usize, recheck: &Recheck) -> f64 {
-    let affordable = PATIENCE * recheck.scanning / exact_cycles(recheck.points, recheck.distance);
-    if k == usize::MAX { 256.0 } else { (2 * k) as f64 + affordable.min((4 * k + 64) as f64) }
 }
 
 impl Screen {
@@ -53,7 +37,9 @@ impl Screen {
     ) -> Result<()> {
         let tiles = share.of_range(self.cells[number].tiles.clone());
         // Queries that need the same rings go through them together.
-        visitors.sort_unstable_by_key(|probe| probe.centre_gap.to_bits());
+        if !at_home || self.stride(&tiles, visitors[0].query.found.k()) != Some(1) {
+            visitors.sort_unstable_by_key(|probe| probe.centre_gap.to_bits());
+        }
         let frame = &self.cells[number].frame;
         dispatch!(self.isa, _ => {
             for probe in visitors.iter_mut() {
@@ -62,9 +48,19 @@ impl Screen {
         });
         let stride = if at_home { self.seed(tiles.clone(), visitors, recheck)? } else { None };
         for probe in visitors.iter_mut().filter(|_| at_home) {
-            self.judge(probe, &tiles, share, recheck);
+            self.judge(probe, &tiles, recheck);
         }
-        self.sift((tiles, stride), share, visitors, recheck, job)
+        self.sift((tiles, stride), visitors, recheck, job)
+    }
+
+    /// One in this many of a home's tiles is sampled. A search by radius has its limit already.
+    fn stride(&self, tiles: &Range<usize>, k: usize) -> Option<usize> {
+        (k != usize::MAX).then(|| {
+            let (code, line) = (self.coder.code, self.line());
+            // At least a tile, so that the stride cannot step over the whole range.
+            let rows = seed_rows(k, code.words(self.view.width())).max(line);
+            1 << (tiles.len() * line / code.lanes() / rows).max(1).ilog2()
+        })
     }
 
     /// Scores an even sample of the tiles in full, for a good first limit. Returns its stride.
@@ -74,14 +70,8 @@ impl Screen {
         probes: &mut [&mut Probe],
         recheck: &mut Recheck,
     ) -> Result<Option<usize>> {
-        let k = probes[0].query.found.k();
-        if k == usize::MAX {
-            return Ok(None);
-        }
+        let Some(stride) = self.stride(&tiles, probes[0].query.found.k()) else { return Ok(None) };
         let (all, line) = (self.tiles(), self.line());
-        // At least a tile, so that the stride cannot step over the whole range.
-        let rows = seed_rows(k, all.words).max(line);
-        let stride = 1 << (tiles.len() * line / all.code.lanes() / rows).max(1).ilog2();
         let first = tiles.start.next_multiple_of(stride);
         let count = (tiles.end - first).div_ceil(stride);
         let each = (count * line).next_multiple_of(MARKS);
@@ -89,8 +79,7 @@ impl Screen {
         if scores.len() < each * group_size(probes.len()) {
             scores = filled(each * group_size(probes.len()), 0)?;
         }
-        let most = (expected_rechecks(k, recheck)
-            + INDULGENCE * recheck.scanning / (2.0 * WAITING_CYCLES)) as usize;
+        let most = recheck.patience.most_kept();
         recheck.expects_winners = stride == 1 && self.view.projection.is_none();
         let (mut lost, mut spared) = (0, 0);
         for group in groups(probes) {
@@ -122,7 +111,6 @@ impl Screen {
     fn sift(
         &self,
         (tiles, stride): (Range<usize>, Option<usize>),
-        share: Share,
         probes: &mut [&mut Probe],
         recheck: &mut Recheck,
         job: &Job,
@@ -157,7 +145,7 @@ impl Screen {
                         probe.tiles_passed += next - left.start;
                         if probe.waiting.is_full() {
                             probe.settle(false, recheck)?;
-                            self.judge(probe, &tiles, share, recheck);
+                            self.judge(probe, &tiles, recheck);
                         }
                     }
                     left.start = next;
@@ -179,39 +167,10 @@ impl Screen {
         tiles.start + start..tiles.start + start + len
     }
 
-    /// A guess at the cycles in which the plain scan would do the rows of one tile.
-    fn tile_cycles(&self, recheck: &Recheck) -> f64 {
-        let rows = self.line() / self.coder.code.lanes();
-        rows as f64 * row_cycles(recheck.distance, recheck.points.width())
-    }
-
-    fn judge(&self, probe: &mut Probe, cell: &Range<usize>, share: Share, recheck: &mut Recheck) {
-        while !probe.gave_up && self.is_hopeless(probe, cell, share, recheck) {
-            if probe.is_indulged || recheck.indulgences == 0 {
-                probe.gave_up = true;
-            } else {
-                (probe.is_indulged, recheck.indulgences) = (true, recheck.indulgences - 1);
-            }
-        }
-    }
-
-    /// Whether re-checks have cost more than scanning the rows passed so far, by more than our
-    /// patience. Rows of the current `cell` that are out of reach count as passed.
-    fn is_hopeless(
-        &self,
-        probe: &Probe,
-        cell: &Range<usize>,
-        share: Share,
-        recheck: &Recheck,
-    ) -> bool {
-        let k = probe.query.found.k();
-        let rechecks = (probe.waiting.len() / 3) as f64 - expected_rechecks(k, recheck);
-        let cycles = probe.spent + rechecks * exact_cycles(recheck.points, recheck.distance);
-        let spent = cycles / (THRIFT * self.tile_cycles(recheck));
-        let patience = if probe.is_indulged { INDULGENCE } else { PATIENCE };
-        let over =
-            spent - probe.tiles_passed as f64 - patience * (self.rings.len() / share.of) as f64;
-        over > 0.0 && over > (cell.len() - self.in_ring(cell.clone(), ring(probe)).len()) as f64
+    fn judge(&self, probe: &mut Probe, cell: &Range<usize>, recheck: &mut Recheck) {
+        recheck
+            .patience
+            .judge(probe, |probe| cell.len() - self.in_ring(cell.clone(), ring(probe)).len());
     }
 }
 
