@@ -118,6 +118,9 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
 
     let (first, step, skipped, mut sampled) = match task {
         Task::Sample { stride, scores } => {
+            let (each, mut rest) = (scores.len() / Q, scores);
+            let scores: [_; Q] =
+                from_fn(|_| &mut rest.split_off_mut(..each).unwrap_or_default()[..each]);
             (range.start.next_multiple_of(stride), stride, None, Some(scores))
         }
         Task::Sift { stride } => (range.start, 1, stride, None),
@@ -140,12 +143,12 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
             }
         }
         if let Some(scores) = &mut sampled {
-            let each = scores.len() / Q;
+            let terms = tiles.terms(s, tile);
             for q in 0..Q {
-                let out = &mut scores[q * each + written..][..line];
+                let out = &mut scores[q][written..][..line];
                 for v in 0..wide {
                     s.store(
-                        tiles.score(s, sums[q][v], (tile, v), factors[q]),
+                        s.score(sums[q][v], terms[v][0], terms[v][1], factors[q]),
                         &mut out[v * lanes..],
                     );
                 }
@@ -155,11 +158,11 @@ fn pass<S: Simd, const Q: usize, const CODE: usize>(
         }
 
         // A bit for each query that has a survivor in the tile.
-        let mut passing = 0;
+        let (mut passing, terms) = (0, tiles.terms(s, tile));
         for q in 0..Q {
-            let mut least = tiles.score(s, sums[q][0], (tile, 0), factors[q]);
+            let mut least = s.score(sums[q][0], terms[0][0], terms[0][1], factors[q]);
             for v in 1..wide {
-                least = s.min(least, tiles.score(s, sums[q][v], (tile, v), factors[q]));
+                least = s.min(least, s.score(sums[q][v], terms[v][0], terms[v][1], factors[q]));
             }
             passing |= u32::from(s.scores_at_most(least, cuts[q]) != 0) << q;
         }
@@ -195,18 +198,16 @@ pub fn was_sampled(tile: usize, stride: Option<usize>) -> bool {
 }
 
 impl Tiles<'_> {
-    /// The scores of vector `v` of a tile.
+    /// The scales and the biases of each vector of a tile.
     #[inline(always)]
-    pub fn score<S: Simd>(
-        &self,
-        s: S,
-        sums: S::Vector,
-        (tile, v): (usize, usize),
-        factor: f32,
-    ) -> S::Vector {
+    fn terms<S: Simd>(&self, s: S, tile: usize) -> [[S::Vector; 2]; WIDE] {
         let (lanes, line) = (S::SHAPE.lanes, S::SHAPE.lanes * S::SHAPE.wide);
-        let terms = &self.terms[tile * 2 * line..][..2 * line];
-        s.score(sums, s.load(&terms[v * lanes..]), s.load(&terms[line + v * lanes..]), factor)
+        let (terms, mut vectors) =
+            (&self.terms[tile * 2 * line..][..2 * line], [[s.splat(0); 2]; WIDE]);
+        for v in 0..S::SHAPE.wide {
+            vectors[v] = [s.load(&terms[v * lanes..]), s.load(&terms[line + v * lanes..])];
+        }
+        vectors
     }
 
     /// Gives a probe those rows of a tile that pass its cut.
@@ -219,9 +220,9 @@ impl Tiles<'_> {
         waiting: &mut Waiting,
     ) -> Result<()> {
         let (lanes, line) = (S::SHAPE.lanes, S::SHAPE.lanes * S::SHAPE.wide);
-        let mut scores = [0; 16 * WIDE];
+        let (mut scores, own) = ([0; 16 * WIDE], self.terms(s, tile));
         for v in 0..S::SHAPE.wide {
-            s.store(self.score(s, sums[v], (tile, v), terms.factor), &mut scores[v * lanes..]);
+            s.store(s.score(sums[v], own[v][0], own[v][1], terms.factor), &mut scores[v * lanes..]);
         }
         let (scores, rows) = (&scores[..line], &self.rows[tile * line..][..line]);
         waiting.keep(

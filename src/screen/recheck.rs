@@ -9,7 +9,7 @@ use super::patience::Patience;
 use super::probe::MARKS;
 use super::rough::Rough;
 use super::whole::{self, Bytes, rows_of_bytes, whole_cycles};
-use crate::buffer::{reserve, resize};
+use crate::buffer::{Buffer, reserve, resize};
 use crate::distance::{Abs, Distance, Max, Square, Whole};
 use crate::error::Result;
 use crate::points::{Points, Query};
@@ -36,7 +36,7 @@ pub struct Recheck<'a> {
 #[derive(Default)]
 pub struct Scratch {
     /// These three are for seeding.
-    pub scores: Vec<u32>,
+    pub scores: Option<Buffer<u32>>,
     pub minima: Vec<[i32; MARKS]>,
     pub hits: Vec<(usize, u64)>,
     rows: Vec<u32>,

@@ -7,7 +7,7 @@ use super::kernel::{Task, group_size, sweep};
 use super::probe::{MARKS, Probe};
 use super::recheck::Recheck;
 use super::view::SUM_SLACK;
-use crate::buffer::filled;
+use crate::buffer::Buffer;
 use crate::engine::Share;
 use crate::error::Result;
 use crate::pool::Job;
@@ -74,11 +74,12 @@ impl Screen {
         let (all, line) = (self.tiles(), self.line());
         let first = tiles.start.next_multiple_of(stride);
         let count = (tiles.end - first).div_ceil(stride);
-        let each = (count * line).next_multiple_of(MARKS);
-        let mut scores = std::mem::take(&mut recheck.scratch.scores);
-        if scores.len() < each * group_size(probes.len()) {
-            scores = filled(each * group_size(probes.len()), 0)?;
-        }
+        // The extra cache line keeps the queries' scores from competing for one place in the cache.
+        let each = (count * line).next_multiple_of(MARKS) + 16;
+        let mut scores = match recheck.scratch.scores.take() {
+            Some(scores) if scores.len() >= each * group_size(probes.len()) => scores,
+            _ => Buffer::zeroed(each * group_size(probes.len()))?,
+        };
         let most = recheck.patience.most_kept();
         recheck.expects_winners = stride == 1 && self.view.projection.is_none();
         let (mut lost, mut spared) = (0, 0);
@@ -103,7 +104,7 @@ impl Screen {
             lost = if group.iter().all(|probe| probe.gave_up) { 2 * lost + 1 } else { 0 };
             spared = lost;
         }
-        (recheck.scratch.scores, recheck.expects_winners) = (scores, false);
+        (recheck.scratch.scores, recheck.expects_winners) = (Some(scores), false);
         Ok(Some(stride))
     }
 
