@@ -56,15 +56,16 @@ pub fn design(
         return glimpse.best(1, job).map(Some);
     }
     // No more cells than leave their centres a small part of the index.
-    let cells = if contrast > CONTRAST { 1 } else { (count.isqrt() * 2 / 5).min(MOST_CELLS) };
+    let many = (count.isqrt() * 2 / 5).min(MOST_CELLS);
+    let (few, cells) = (many / 4, if contrast > CONTRAST { 0 } else { many });
     // Few rows may have more clusters than that, if they are far apart.
     let most_cells =
         if contrast < CONTRAST / 2.0 && cells < 40 { (3 * cells).min(count / 40) } else { 0 };
-    let plain = scene(sampled((count / 4).min(1024).max(12 * cells.max(most_cells)), 3)?)?;
+    let plain = scene(sampled((count / 4).min(1024).max(12 * few.max(cells).max(most_cells)), 3)?)?;
     let mut best = plain.best(1, job)?;
     let flat = best.1;
     let mut consider = |scene: &Scene, counts: &[usize]| {
-        for &cells in counts {
+        for &cells in counts.iter().filter(|&&cells| cells == 1 || cells >= FEWEST_CELLS) {
             let other = scene.best(cells, job)?;
             if other.1 < WORTHWHILE * best.1 {
                 best = other;
@@ -72,21 +73,19 @@ pub fn design(
         }
         Ok::<_, crate::Error>(best.1)
     };
-    // A few cells give a good first limit cheaply; many keep clusters apart.
-    let counts: Vec<_> =
-        [cells / 4, cells, most_cells].into_iter().filter(|&cells| cells >= FEWEST_CELLS).collect();
-    let most = COMPONENTS
-        .into_iter()
-        .rfind(|&components| 2 * components <= features && 16 * components <= count);
+    let most = COMPONENTS.into_iter().rfind(|&components| {
+        2 * components <= features && components <= (count / 40).max(48).min(count / 16)
+    });
     let mut least = flat;
     if let (2.0, Some(most @ 32..)) = (p, most) {
         let sample = sampled((count / 20).clamp(4 * most, 4096), 4)?;
         let projected = plain.projected(Projection::new(isa, sample, features, most, job)?, job)?;
-        consider(&projected, &[1])?;
-        least = consider(&projected, &counts)?;
+        // A few cells give a good first limit cheaply; many keep clusters apart.
+        least = consider(&projected, &[1, few, cells, most_cells])?;
     }
-    if least > flat / 4.0 {
-        consider(&plain, &counts)?;
+    // Cells of whole rows are slow to try, and seldom beat a small part of one sweep.
+    if least > (flat / 4.0).min(plain.whole_sweep_cycles() / 3.0) && cells > 0 {
+        consider(&plain, &[few, cells, most_cells])?;
     }
     Ok(Some(best))
 }

@@ -224,8 +224,10 @@ impl Screen {
         }
         let rows = (points.store.rows / share.of, self.line() / self.coder.code.lanes());
         let k = probes.first().map_or(1, |probe| probe.query.found.k());
-        let (patience, drafts) =
-            (Patience::new((points, distance), rows, (probes.len(), k)), self.drafts.as_ref());
+        let (patience, drafts) = (
+            Patience::new((points, distance, self.drafts.is_some()), rows, (probes.len(), k)),
+            self.drafts.as_ref(),
+        );
         let mut recheck =
             Recheck { isa, points, drafts, distance, expects_winners: false, patience, scratch };
 

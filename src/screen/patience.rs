@@ -1,7 +1,7 @@
 //! Judging when a query should give up on the screen, and be scanned. All costs are guesses, in cycles.
 
 use super::probe::{Probe, WAITING_CYCLES};
-use super::recheck::exact_cycles;
+use super::recheck::{exact_cycles, miss_cycles};
 use crate::distance::Distance;
 use crate::points::Points;
 use crate::scan::row_cycles;
@@ -18,11 +18,11 @@ const THRIFT: f64 = 0.65;
 
 /// For one block of queries.
 pub struct Patience {
-    /// The costs of a whole scan, of the re-checks that a tile may cause, and of one re-check.
+    /// The costs of a whole scan, of the re-checks that a tile may cause, and of one in vain.
     scan: f64,
     tile: f64,
-    recheck: f64,
-    /// The re-checks that are no sign of trouble.
+    miss: f64,
+    /// The cost of the re-checks that are no sign of trouble.
     expected: f64,
     /// How many more queries may overrun their patience.
     indulgences: usize,
@@ -30,22 +30,23 @@ pub struct Patience {
 
 impl Patience {
     pub fn new(
-        (points, distance): (&Points, &Distance),
+        (points, distance, drafted): (&Points, &Distance, bool),
         (rows, tile_rows): (usize, usize),
         (queries, k): (usize, usize),
     ) -> Self {
-        let (row, recheck) = (row_cycles(distance, points.width()), exact_cycles(points, distance));
+        let (row, exact) = (row_cycles(distance, points.width()), exact_cycles(points, distance));
         let (scan, tile) = (rows as f64 * row, THRIFT * tile_rows as f64 * row);
         let expected = match k {
-            usize::MAX => 256.0,
-            _ => (2 * k) as f64 + (PATIENCE * scan / recheck).min((4 * k + 64) as f64),
+            usize::MAX => 256.0 * exact,
+            _ => (2 * k) as f64 * exact + (PATIENCE * scan).min((4 * k + 64) as f64 * exact),
         };
-        Self { scan, tile, recheck, expected, indulgences: queries.div_ceil(INDULGED) }
+        let miss = miss_cycles(points, distance, drafted);
+        Self { scan, tile, miss, expected, indulgences: queries.div_ceil(INDULGED) }
     }
 
     /// The most rows worth keeping from a sample.
     pub fn most_kept(&self) -> usize {
-        (self.expected + INDULGENCE * self.scan / (2.0 * WAITING_CYCLES)) as usize
+        (self.expected / self.miss + INDULGENCE * self.scan / (2.0 * WAITING_CYCLES)) as usize
     }
 
     /// Whether a round that re-checked `count` of the rows that `waited`, for these `cycles`, spared
@@ -58,8 +59,8 @@ impl Patience {
     /// by more than our patience. The tiles that are `out_of_reach` count as passed.
     #[inline(always)]
     pub fn judge(&mut self, probe: &mut Probe, out_of_reach: impl Fn(&Probe) -> usize) {
-        let rechecks = (probe.waiting.len() / 3) as f64 - self.expected;
-        let waste = probe.spent + rechecks * self.recheck - probe.tiles_passed as f64 * self.tile;
+        let cycles = probe.spent + (probe.waiting.len() / 3) as f64 * self.miss;
+        let waste = cycles - self.expected - probe.tiles_passed as f64 * self.tile;
         while !probe.gave_up {
             let patience = if probe.is_indulged { INDULGENCE } else { PATIENCE };
             let over = waste - patience * THRIFT * self.scan;

@@ -17,6 +17,8 @@ use crate::simd::{Isa, dispatch};
 
 /// From this many features on, a float32 distance is enough cheaper than the reference to try first.
 const ROUGH_FEATURES: usize = 48;
+/// A guess at the size of the last cache.
+const CACHE_BYTES: usize = 8 << 20;
 /// The rows ahead of the current one that are being fetched.
 const AHEAD: usize = 8;
 /// Finalists beyond 1.5 k at which float32 is not telling them apart, and the reference must.
@@ -91,7 +93,8 @@ pub fn miss_cycles(points: &Points, distance: &Distance, drafted: bool) -> f64 {
 
 fn rough_cycles(points: &Points, drafted: bool) -> f64 {
     let bytes = if drafted { points.width() } else { points.row_bytes() };
-    0.12 * (points.width() + bytes) as f64 + 70.0
+    let is_cached = points.store.rows * bytes < CACHE_BYTES;
+    0.15 * points.width() as f64 + if is_cached { 0.1 } else { 0.3 } * bytes as f64 + 70.0
 }
 
 impl Recheck<'_> {

@@ -96,6 +96,10 @@ impl<'a> Scene<'a> {
             / self.problem.isa.shape().bytes_per_cycle
     }
 
+    pub fn whole_sweep_cycles(&self) -> f64 {
+        self.problem.rows.len() as f64 * self.sweep_cycles(Code::Bytes, self.view.width())
+    }
+
     fn miss_cycles(&self, drafted: bool) -> f64 {
         SURVIVOR_CYCLES + miss_cycles(self.problem.points, self.problem.distance, drafted)
     }
@@ -264,7 +268,13 @@ impl<'a> Scene<'a> {
             others * (SURVIVOR_CYCLES / 3.0 + miss_cycles(points, distance, false))
         } else {
             // Each time that the rows seen grow e-fold, another k or so are the best for a while.
-            (counts.survivors + 2.0 * k * homes_per_seed.ln()) * self.miss_cycles(drafted)
+            // A projection also leaves many of the others waiting for a while.
+            let waiting = if self.view.projection.is_some() { 0.6 * counts.survivors } else { 0.0 };
+            let passing =
+                k * (self.miss_cycles(drafted) + SURVIVOR_CYCLES) + waiting * SURVIVOR_CYCLES;
+            // Drafts leave the limit a little loose.
+            let survivors = counts.survivors * if drafted { 1.3 } else { 1.0 };
+            survivors * self.miss_cycles(drafted) + passing * homes_per_seed.ln()
         };
         let projecting = if self.view.projection.is_some() { features * width / 6 } else { 0 };
         let preparing = cells * (width / 3 + 30) + projecting + 2 * features + 1000;
