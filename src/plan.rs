@@ -129,7 +129,7 @@ impl Problem<'_> {
     }
 
     /// A thinned sample has the k-th neighbour's distance at a rank thinned as much.
-    fn probes(&self, job: &Job) -> Result<Probes> {
+    pub fn probes(&self, job: &Job) -> Result<Probes> {
         let (count, width) = (self.rows.len(), self.points.width());
         let own = self.sample(PROBES, 0)?;
         let points = self.points.gather(&own)?;

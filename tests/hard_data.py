@@ -29,6 +29,10 @@ def heavy_tails(rng, n, d):
     return rng.standard_cauchy((n, d))
 
 
+def skewed(rng, n, d):
+    return rng.lognormal(0, 1.5, (n, d))
+
+
 def tight_clusters(rng, n, d):
     return 1e6 * normal(rng, 9, d)[rng.integers(9, size=n)] + 1e-4 * normal(rng, n, d)
 
@@ -90,6 +94,7 @@ KINDS = [
     uneven_columns,
     one_outlier,
     heavy_tails,
+    skewed,
     tight_clusters,
     low_rank,
     duplicates,

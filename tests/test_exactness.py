@@ -1,6 +1,7 @@
 """Every way of searching gives the reference's answer, bit for bit."""
 
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -64,6 +65,54 @@ def test_hard_data(kind, metric, monkeypatch):
 def test_data_with_structure(kind, shape, metric, word, monkeypatch):
     plans = assert_exact(*rows_and_queries(kind, *shape, 40), monkeypatch, metric=metric)
     assert any(word in plan for plan in plans), plans
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_projection_that_leaves_many_rows(metric, monkeypatch):
+    rows = normal(np.random.default_rng(0), 12_030, 256) * np.arange(1, 257) ** -0.8
+    rows[::500] = 0
+    X, Q = rows[:12_000].astype(np.float32), rows[12_000:]
+    assert any("components" in plan for plan in assert_exact(X, Q, monkeypatch, metric=metric))
+    # Only drafts add as much as a byte for each value.
+    assert 1.25 < fitted(X, metric=metric)._model.direct.nbytes / X.nbytes < 1.6
+
+
+def test_whole_rows_take_any_query(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-8, 8, (1500, 150))
+    Q = rng.integers(-8, 8, (24, 150)) * np.tile([1, 1.001, 0.5, 40], 6)[:, None]
+    assert any("screen" in plan for plan in assert_exact(X, Q, monkeypatch))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "cosine"])
+@pytest.mark.parametrize("in_order", [False, True])
+@pytest.mark.parametrize("values", [3, 12])
+def test_rows_that_repeat(values, in_order, metric, monkeypatch):
+    rng = np.random.default_rng(values)
+    X, Q = rng.integers(values, size=(5000, 3)) / 10, rng.integers(2 * values, size=(30, 3)) / 20
+    X = X[np.lexsort(X.T)] if in_order else X
+    assert "kd_tree" in assert_exact(X, Q, monkeypatch, metric=metric)
+
+    model, expected = fitted(X, metric=metric), reference.nearest(X, Q, len(X), metric)
+    radii = expected[0][:, 400]
+    for rows, distances, ranked, radius in zip(
+        model.radius_neighbors(Q, radii)[1], *expected, radii, strict=True
+    ):
+        np.testing.assert_array_equal(rows, ranked[distances <= radius])
+    assert_same(model.kneighbors(Q, len(X)), expected)
+    assert_same(pickle.loads(pickle.dumps(model)).kneighbors(Q, 40), expected, 40)
+    scan = fitted(X, metric=metric, algorithm="brute")
+    assert_same(model.kneighbors(n_neighbors=9), scan.kneighbors(n_neighbors=9))
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_tree_holds_each_repeated_point_once(in_order):
+    rng = np.random.default_rng(0)
+    rows = np.arange(20_000) // 5
+    X = normal(rng, 4000, 8)[rows if in_order else rng.permutation(rows)]
+    index = _core.Index(X, _core.Distance("minkowski"), algorithm="kd_tree")
+    assert index.nbytes < X.nbytes / 2
+    np.testing.assert_array_equal(index.rows(), X)
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree", "ball_tree"])
