@@ -108,10 +108,9 @@ pub trait Network: Copy {
                 let mut gap = run / 2;
                 while gap > 0 {
                     for high in (gap..both.len()).filter(|high| high & gap != 0) {
-                        for half in 0..2 {
-                            [both[high - gap][half], both[high][half]] =
-                                self.order([both[high - gap][half], both[high][half]]);
-                        }
+                        let ([a, b], [c, d]) = (both[high - gap], both[high]);
+                        let ([a, c], [b, d]) = (self.order([a, c]), self.order([b, d]));
+                        (both[high - gap], both[high]) = ([a, b], [c, d]);
                     }
                     gap /= 2;
                 }

@@ -14,7 +14,7 @@ use crate::select::sort;
 use crate::simd::{Network, above};
 
 /// The share of the rows that must be copies.
-const WORTHWHILE: f64 = 0.3;
+const WORTHWHILE: f64 = 0.45;
 
 pub struct Copies {
     /// The rows of each point lie together, ascending.
@@ -106,7 +106,7 @@ impl Copies {
         hashes.sort_unstable();
         let runs = hashes.chunk_by(u64::eq);
         let repeats = following.max(hashes.len() - runs.clone().count());
-        Ok(runs.filter(|run| run.len() > 1).count() >= 16
+        Ok(runs.filter(|run| run.len() > 1).count() >= 24
             || repeats as f64 > WORTHWHILE * hashes.len() as f64)
     }
 
