@@ -305,7 +305,7 @@ impl Collector {
             return Ok(());
         }
         let (k, base, mut all) = (self.k, self.base, std::mem::take(&mut self.copies));
-        let (mut level, mut room) = (f64::NAN, k);
+        let (mut level, mut room, mut last) = (f64::NAN, k, u32::MAX);
         all.clear();
         for &Neighbor { key, row } in self.finish()? {
             if key != level {
@@ -317,8 +317,18 @@ impl Collector {
             let (rows, base) =
                 if row < base { (&[row][..], 0) } else { (copies(row - base), base) };
             let rows = &rows[..rows.len().min(room)];
+            let rows = if last == u32::MAX {
+                rows
+            } else {
+                &rows[..rows.partition_point(|&row| row + base <= last)]
+            };
             reserve(&mut all, rows.len())?;
             all.extend(rows.iter().map(|&row| Neighbor { key, row: row + base }));
+            // Many points can tie. The k-th row is then one of theirs, and no later row matters.
+            if all.len() / 3 > k {
+                last = all.select_nth_unstable_by_key(k - 1, Neighbor::rank).1.row;
+                all.truncate(k);
+            }
             // The first row ranks before all that are to come.
             room -= 1;
         }
@@ -410,4 +420,22 @@ fn fuzz_offers_of_keys_that_nearly_tie() {
         all.truncate(k);
         assert_eq!(found.finish().unwrap(), all, "seed {seed}, {}", isa.name());
     }
+}
+
+#[test]
+fn copies_of_many_tied_points_take_little_memory() {
+    let (k, points) = (300, 200);
+    let copies: Vec<Vec<u32>> =
+        (0..points).map(|first| (first..100_000).step_by(points as usize).collect()).collect();
+    let mut found = Collector::new(k, Isa::best().unwrap()).unwrap();
+    let key = |row: u32| if row % points == 7 { 0.5 } else { 1.0 };
+    (0..points).for_each(|row| found.offer(crate::simd::Portable, key(row), row));
+    found.add_copies(|first| &copies[first as usize][..if first == 7 { 20 } else { 500 }]).unwrap();
+    assert!(found.copies.capacity() <= 8 * k);
+    let near = copies[7][..20].iter().copied();
+    let rows = near.chain((0..).filter(|row| row % points != 7)).take(k);
+    assert_eq!(
+        found.finish().unwrap(),
+        rows.map(|row| Neighbor { key: key(row), row }).collect::<Vec<_>>()
+    );
 }

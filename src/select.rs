@@ -28,7 +28,11 @@ pub fn threshold(values: &[i32], k: usize) -> i32 {
         if count.wrapping_sub(k) <= k / 8 + 2 {
             return middle;
         }
-        (low, high) = std::hint::select_unpredictable(count < k, (middle + 1, high), (low, middle));
+        (low, high) = std::hint::select_unpredictable(
+            count < k,
+            (middle.saturating_add(1), high),
+            (low, middle),
+        );
     }
     high
 }
@@ -112,4 +116,9 @@ pub fn select(entries: &mut [u64], nth: usize, job: &Job) -> Result<()> {
     let class = ends.partition_point(|&end| end <= nth) - 1;
     entries[ends[class]..ends[class + 1]].select_nth_unstable(nth - ends[class]);
     Ok(())
+}
+
+#[test]
+fn the_threshold_of_too_few_values_is_the_largest() {
+    assert_eq!(threshold(&[0, i32::MAX], 3), i32::MAX);
 }
