@@ -3,6 +3,8 @@
 
 #[path = "../../tests/common/mod.rs"]
 mod common;
+mod costs;
+mod rechecks;
 
 use common::{Data, key, ranked, weights};
 use fastrand::Rng;
@@ -10,7 +12,6 @@ use fastrand::Rng;
 use super::codes::{Code, Grain, MOST_FEATURES};
 use super::kernel::{Task, sweep};
 use super::projection::Projection;
-use super::rough::Rough;
 use super::view::SUM_SLACK;
 use super::visit::{groups, ring};
 use super::*;
@@ -362,44 +363,6 @@ fn sampled_tiles_are_searched_once() {
 }
 
 #[test]
-fn the_float32_range_holds_the_reference_key() {
-    let random = &mut Rng::with_seed(0);
-    for name in ["sqeuclidean", "cosine", "correlation"] {
-        let distance = Distance::new(name, 2.0, None, None).unwrap();
-        for (data, width) in Data::ALL.into_iter().flat_map(|d| [48, 63, 1000].map(|w| (d, w))) {
-            // Float32 squares vanish at the first scale, and overflow at the last.
-            for scale in [1e-23, 1e-14, 1.0, 1e19] {
-                let mut rows = data.rows(8, width, random);
-                rows.iter_mut().for_each(|value| *value *= scale);
-                let points = points(&rows, width, &distance);
-                let embedded = points.gather(&(0..8).collect::<Vec<_>>()).unwrap();
-                let drafts = Drafts::new(Isa::best().unwrap(), &points, &embedded[..width], &job());
-                for (drafts, spread) in [(None, 1e-4), (Some(&drafts.unwrap()), 0.04)] {
-                    let (rough, mut narrow) = (Rough { points: &points, drafts }, vec![0.0; width]);
-                    for query in embedded.chunks(width) {
-                        let length = rough.place(query, &mut narrow);
-                        for (row, point) in (0..).zip(embedded.chunks(width)) {
-                            let [low, high] = rough.keys(row, &narrow, length);
-                            let key = key(query, point, 2.0, None);
-                            let case = (name, data, width, scale, drafts.is_some());
-                            assert!(low <= key && key <= high, "{key} in {low}..={high}, {case:?}");
-                            if (data, scale) == (Data::Uniform, 1.0)
-                                && (key > 0.0 || drafts.is_none())
-                            {
-                                assert!(
-                                    high - low <= spread * key + 1e-9,
-                                    "{low}..={high}, {case:?}"
-                                );
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-#[test]
 fn a_share_of_very_wide_rows_has_a_tile_to_sample() {
     check_searches(Case::plain(Data::Uniform, CODES[1], (128, 2, 40_000)), &[1]);
 }
@@ -408,98 +371,4 @@ fn a_share_of_very_wide_rows_has_a_tile_to_sample() {
 #[test]
 fn walls_allow_for_rows_in_the_wrong_cell() {
     check_pairs(Case { cells: 30, ..Case::plain(Data::Uniform, CODES[0], (20_000, 24, 1)) });
-}
-
-#[test]
-fn whole_keys_are_the_reference_keys() {
-    let random = &mut Rng::with_seed(0);
-    for (isa, p) in Isa::allowed().unwrap().into_iter().flat_map(|isa| [(isa, 1.0), (isa, 2.0)]) {
-        let distance = Distance::new("minkowski", p, None, None).unwrap();
-        for width in [16, 31, 32, 33, 100, MOST_FEATURES] {
-            let mut rows: Vec<f64> = (0..3 * width).map(|_| random.u8(..).into()).collect();
-            rows[2 * width..].fill(255.0);
-            let (points, mut bytes) = (points(&rows, width, &distance), whole::Bytes::default());
-            let values = whole::rows_of_bytes(&points, &distance).unwrap();
-            for point in [&rows[..width], &vec![0.0; width]] {
-                bytes.clear();
-                assert!(bytes.hold(isa, point).unwrap());
-                let found = &mut Collector::new(3, isa).unwrap();
-                let query = (&mut Query { point, found }, &bytes);
-                dispatch!(isa, s => whole::offer(s, (&points, values, p), &[0, 1, 2], query));
-                let got: Vec<_> = found.finish().unwrap().iter().map(|n| (n.key, n.row)).collect();
-                assert_eq!(got, ranked(rows.chunks(width).map(|row| key(point, row, p, None))));
-            }
-            for other in [-1.0, 0.5, 1e-300, 256.0, 4_503_599_627_370_496.0] {
-                bytes.clear();
-                rows[width - 1] = other;
-                assert!(!bytes.hold(isa, &rows[..width]).unwrap(), "{other}");
-            }
-        }
-    }
-}
-
-#[test]
-fn an_outlier_does_not_blunt_the_codes_of_its_band() {
-    for (isa, seed) in
-        Isa::allowed().unwrap().into_iter().flat_map(|isa| (0..4).map(move |seed| (isa, seed)))
-    {
-        let case = Case { seed, ..Case::plain(Data::HeavyTails, CODES[0], (3000, 40, 12)) };
-        let Built { name, screen, points, distance, queries, .. } = &case.build(isa);
-        let mut found: Vec<_> = (0..40).map(|_| Collector::new(10, isa).unwrap()).collect();
-        let pairs = queries.chunks(case.width).zip(&mut found);
-        let mut queries: Vec<_> = pairs.map(|(point, found)| Query { point, found }).collect();
-        let workspace = &mut Workspace::default();
-        let given_up =
-            screen.screen(points, distance, Share::WHOLE, &mut queries, workspace, &job());
-        assert!(given_up.unwrap().len() <= 4, "{name}");
-        assert!(workspace.spent < 40.0 * 3000.0 * row_cycles(distance, 12) / 2.0, "{name}");
-    }
-}
-
-/// The planner's own screen for these rows, and what it spends on the queries over a scan's cost.
-fn planned(rows: &[f64], queries: &[f64], width: usize, name: &str, isa: Isa) -> (Screen, f64) {
-    let distance = Distance::new(name, 2.0, None, None).unwrap();
-    let points = points(rows, width, &distance);
-    let rows: Vec<_> = (0..points.store.rows as u32).collect();
-    let (stretch, k, leaf_rows) = (&vec![1.0; width], 10, 32);
-    let problem =
-        Problem { points: &points, rows: &rows, distance: &distance, stretch, k, leaf_rows, isa };
-    let probes = problem.probes(&job()).unwrap();
-    let (design, _) = design(&problem, 2.0, &probes, &job()).unwrap().unwrap();
-    let screen = Screen::new(&problem, design, &job()).unwrap();
-    let (workspace, count) = (&mut Workspace::default(), queries.len() / width);
-    let queries = self::points(queries, width, &distance).gather(&rows[..count]).unwrap();
-    let search = |queries: &mut [Query]| {
-        screen.screen(&points, &distance, Share::WHOLE, queries, workspace, &job()).map(drop)
-    };
-    problem.answer(&queries, k, search).unwrap();
-    let spent = workspace.spent / ((count * rows.len()) as f64 * row_cycles(&distance, width));
-    (screen, spent)
-}
-
-#[test]
-fn the_grain_follows_the_data() {
-    let (random, width) = (&mut Rng::with_seed(0), 512);
-    let uniform: Vec<_> = (0..3000 * width).map(|_| random.f64()).collect();
-    for isa in Isa::allowed().unwrap() {
-        let grain = |shape: fn(f64) -> f64| {
-            let rows: Vec<_> = uniform.iter().copied().map(shape).collect();
-            planned(&rows, &rows[..width], width, "minkowski", isa).0.coder.grain
-        };
-        assert_eq!(grain(|value| value), Grain::Plain);
-        assert!(matches!(grain(|value| (value * 9.0).floor()), Grain::Whole(_)));
-        assert_eq!(grain(|value| value.powf(-0.45)), Grain::Mixed);
-    }
-}
-
-#[test]
-fn queries_that_tie_with_every_row_give_up_early() {
-    let (random, width) = (&mut Rng::with_seed(0), 200);
-    // The rows are nearly parallel, and the queries are not.
-    let rows: Vec<_> = (0..500 * width).map(|_| 1e4 + random.f64()).collect();
-    let queries: Vec<_> = (0..96 * width).map(|_| random.f64() - 0.5).collect();
-    for isa in Isa::allowed().unwrap() {
-        let spent = planned(&rows, &queries, width, "cosine", isa).1;
-        assert!(spent < 0.3, "{spent} of a scan with {}", isa.name());
-    }
 }
