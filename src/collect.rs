@@ -26,8 +26,6 @@ pub struct Neighbor {
 }
 
 impl Neighbor {
-    pub const NOBODY: Self = Self { key: f64::INFINITY, row: u32::MAX };
-
     /// The one order: by key, then by row.
     #[inline(always)]
     pub fn rank(&self) -> u128 {
@@ -69,7 +67,7 @@ pub struct Collector {
     sorter: Sorter,
 }
 
-const NOBODY: Neighbor = Neighbor::NOBODY;
+pub const NOBODY: Neighbor = Neighbor { key: f64::INFINITY, row: u32::MAX };
 
 impl Collector {
     /// `k` is `usize::MAX` to keep every row within the limit.
@@ -299,7 +297,7 @@ impl Collector {
         self.keep_first();
     }
 
-    /// Adds the copies of each row of the current part. `copies` gives them after it, ascending.
+    /// Adds the copies of each row of the current part. `copies` gives a row and then its copies.
     pub fn add_copies<'a>(&mut self, copies: impl Fn(u32) -> &'a [u32]) -> Result<()> {
         if self.k == 1 {
             return Ok(());

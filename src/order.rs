@@ -1,7 +1,7 @@
 //! Putting neighbours in the one order, with a sorting network over 32-bit labels.
 
 use crate::buffer::resize;
-use crate::collect::Neighbor;
+use crate::collect::{NOBODY, Neighbor};
 use crate::simd::{Isa, Network, Simd, dispatch};
 
 /// Outside this range, comparing is quicker than labelling.
@@ -29,7 +29,7 @@ impl Sorter {
     /// A label is a key's position between the least and the greatest, above its place.
     pub fn sort(&mut self, found: &mut [Neighbor]) {
         let (Some(bits), Ok(())) =
-            (self.prepare(found.len()), resize(&mut self.spare, found.len(), Neighbor::NOBODY))
+            (self.prepare(found.len()), resize(&mut self.spare, found.len(), NOBODY))
         else {
             return found.sort_unstable_by_key(Neighbor::rank);
         };

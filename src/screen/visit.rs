@@ -36,8 +36,9 @@ impl Screen {
         job: &Job,
     ) -> Result<()> {
         let tiles = share.of_range(self.cells[number].tiles.clone());
+        let stride = if at_home { self.stride(&tiles, visitors[0].query.found.k()) } else { None };
         // Queries that need the same rings go through them together.
-        if !at_home || self.stride(&tiles, visitors[0].query.found.k()) != Some(1) {
+        if stride != Some(1) {
             visitors.sort_unstable_by_key(|probe| probe.centre_gap.to_bits());
         }
         let frame = &self.cells[number].frame;
@@ -46,7 +47,9 @@ impl Screen {
                 probe.terms = self.coder.query(frame, probe.view, probe.coded);
             }
         });
-        let stride = if at_home { self.seed(tiles.clone(), visitors, recheck)? } else { None };
+        if let Some(stride) = stride {
+            self.seed((tiles.clone(), stride), visitors, recheck)?;
+        }
         for probe in visitors.iter_mut().filter(|_| at_home) {
             self.judge(probe, &tiles, recheck);
         }
@@ -63,14 +66,13 @@ impl Screen {
         })
     }
 
-    /// Scores an even sample of the tiles in full, for a good first limit. Returns its stride.
+    /// Scores an even sample of the tiles in full, for a good first limit.
     fn seed(
         &self,
-        tiles: Range<usize>,
+        (tiles, stride): (Range<usize>, usize),
         probes: &mut [&mut Probe],
         recheck: &mut Recheck,
-    ) -> Result<Option<usize>> {
-        let Some(stride) = self.stride(&tiles, probes[0].query.found.k()) else { return Ok(None) };
+    ) -> Result<()> {
         let (all, line) = (self.tiles(), self.line());
         let first = tiles.start.next_multiple_of(stride);
         let count = (tiles.end - first).div_ceil(stride);
@@ -105,7 +107,7 @@ impl Screen {
             spared = lost;
         }
         (recheck.scratch.scores, recheck.expects_winners) = (Some(scores), false);
-        Ok(Some(stride))
+        Ok(())
     }
 
     /// Takes these probes through some tiles of one cell, but for those that `stride` sampled.

@@ -92,12 +92,11 @@ impl Splitter<'_> {
         sample: &mut Vec<f64>,
     ) -> Result<[Range<'r>; 2]> {
         let (axis, origin, spread) = self.widest_axis(entries, sample)?;
-        // Float32 is enough to order by, as the bounds are measured afterwards. Adding 0 makes
-        // both zeros one.
+        // Float32 is enough to order by, as the bounds are measured afterwards.
         let scale = if spread > 0.0 { 1.0 / spread } else { 1.0 };
         let label = |entries: &mut [u64]| {
             self.points.coordinates(axis, entries, |entry, value| {
-                let bits = (((value - origin) * scale) as f32 + 0.0).to_bits();
+                let bits = (((value - origin) * scale) as f32).to_bits();
                 let ordered = bits ^ ((bits as i32 >> 31) as u32 | 1 << 31);
                 *entry = u64::from(ordered) << 32 | u64::from(*entry as u32);
             });

@@ -144,10 +144,9 @@ impl Tree {
                 }
                 visit.taken += 1;
                 let lane = (turn & LANE) as usize;
-                let child = visit.node as usize * FAN + lane;
                 let first_row = levels[height - 1].1[visit.node as usize][lane];
                 if first_row != u32::MAX && !query.found.excludes(visit.bounds[lane], first_row) {
-                    (height, node) = (height - 1, child);
+                    (height, node) = (height - 1, visit.node as usize * FAN + lane);
                     continue 'visit;
                 }
             }
